@@ -53,6 +53,7 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_stops_the_solver(hard, jobs):
             os.close(screen)
 
 
+@pytest.mark.slow
 def test_a_timeout_gives_unknown_and_a_pipe_sees_no_progress(hard):
     done = dylog("verify", hard, "-q", "one", "--timeout", "1.5")
     assert (done.returncode, done.stderr) == (3, "")

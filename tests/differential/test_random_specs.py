@@ -48,6 +48,7 @@ def test_decimals_and_times_get_the_answers_of_brute_force():
     assert min(tally["confirmed holds"], tally["confirmed fails"], tally["confirmed found"]) > 0
 
 
+@pytest.mark.slow
 def test_counts_and_sums_get_the_answers_of_brute_force():
     tally, seeds = Counter(), range(1, 1 + len(SEEDS) // 4)
     for check in (checks.model_against_reference, checks.verifier_against_brute_force):

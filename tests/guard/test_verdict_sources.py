@@ -105,6 +105,7 @@ def test_the_list_of_tools_shows_what_decides_it(load):
     assert session.check("send_mail", {"id": "a"}).verdict == "allowed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rules", "secret", "is_sent"),
     [

@@ -36,6 +36,7 @@ query q: do ask(self, courier); %s.
 """
 
 
+@pytest.mark.slow
 def test_a_trap_behind_a_test_that_relations_cannot_express_leaves_no_plan():
     assert planner.plan(planner.load(text=DEBTS), timeout=PATIENCE).status == "none"
 

@@ -26,6 +26,7 @@ def spec(properties, way_out="stop(ops, self)"):
     return planner.load(text=SPEC % (way_out, properties))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claim", "expected"),
     [

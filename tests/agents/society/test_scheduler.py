@@ -80,6 +80,7 @@ def test_a_served_agent_is_asked_for_what_it_says_later(call, served):
     assert (told.status, told.trace) == (0, ["ask(a, echo, 1)", "tell(echo, a, 1)"])
 
 
+@pytest.mark.slow
 def test_a_peer_that_is_down_stalls_the_society_until_it_is_resumed(call, served):
     write(echo=ECHO, a=asker(1))
     port = free_port()

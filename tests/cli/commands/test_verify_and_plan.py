@@ -94,6 +94,7 @@ def test_a_warning_goes_to_standard_error_and_fails_nothing(call):
     assert ": warning: " in err
 
 
+@pytest.mark.slow
 def test_a_long_list_is_no_trouble(call):
     Path("a.dylog").write_text(
         f"agent me. local go(_). query q: do ?(X = {list(range(9000))}); go(X) never done(go([]))."

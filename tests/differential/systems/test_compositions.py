@@ -44,6 +44,7 @@ def test_they_agree_on_a_crowded_inbox(seed):
     assert compare(crowd(seed)) is not None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", FIT)
 def test_the_seeds_have_each_check_both_ways(agreed, check):
     assert 0 < sum(check in found for found in agreed) < len(agreed)

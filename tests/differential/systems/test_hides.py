@@ -8,6 +8,8 @@ import sys
 from collections import Counter
 from itertools import permutations, product
 
+import pytest
+
 from planner.language import parse_condition
 from planner.model.logic import terms as t
 from tests.differential.systems.brute_force import Side, TooLarge, Walk
@@ -121,6 +123,7 @@ def compare(seed):
     return expected
 
 
+@pytest.mark.slow
 def test_hides_agrees_with_the_traces_of_every_interleaving():
     tally = Counter(map(compare, range(10)))
     assert min(tally["holds"], tally["fails"]) >= 2

@@ -47,6 +47,7 @@ def arrows(diagram):
     return {(words(diagram.boxes[x.source]), words(x), words(diagram.boxes[x.target])) for x in diagram.arrows}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["checkout/checkout.dylog", "arazzo/checkout.arazzo.yaml", "cinema/choice.dylog"])
 def test_every_run_is_a_path_and_every_arrow_lies_on_a_run(path):
     for chart in charts(planner.load(SPECS / path)):
@@ -181,6 +182,7 @@ def test_the_command_unfolds_a_plan(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_step_of_a_mix_up_is_shown_with_its_request():
     spec = planner.load(SPECS / "oauth/broken.dylog")
     flow = ControlFlow(spec, spec.query("mix_up"), None, planner.verify(spec, "mix_up", timeout=300), Budget(300))

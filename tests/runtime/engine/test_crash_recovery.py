@@ -115,6 +115,7 @@ def ask(url, performative, content):
         return None
 
 
+@pytest.mark.slow
 def test_real_processes_are_killed(tmp_path):
     tally = kill.trial(6, seed=0, folder=tmp_path)
     assert tally["kills of run"] + tally["kills of serve"] == 6

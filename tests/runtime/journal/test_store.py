@@ -245,6 +245,7 @@ def test_a_new_peers_file_takes_the_place_of_the_old_address(call, stub):
     assert (old.tokens[1:], new.tokens) == (["Bearer old"], ["Bearer new"])
 
 
+@pytest.mark.slow
 def test_what_is_overdue_is_not_sent_again_when_the_conversation_is_abandoned(call, stub):
     shop = stub(lambda envelope: (500, {}, {}) if envelope["sequence"] == 1 else {})
     assert call("run", plan_file(impatient(1)), "--peer", f"shop={shop.url}", "--id", "c", "--detach").status == 3

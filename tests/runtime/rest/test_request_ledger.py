@@ -144,6 +144,7 @@ def test_a_success_that_cannot_be_read_is_not_retried(run, server, monkeypatch, 
     assert (done.status, server.calls, said in done.err) == (4, ["order"], True), done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("own", "quoted", "said"), [(OWN_KEY, "ab", "another payload"), ({}, "aab", "payload has changed")]
 )

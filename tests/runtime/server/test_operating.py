@@ -107,6 +107,7 @@ def test_an_action_that_ends_while_the_journal_is_locked_is_journalled_afterward
     assert (listed(call), server.outages) == ({"a": "completed", "b": "open"}, ["database is locked", None])
 
 
+@pytest.mark.slow
 def test_a_key_that_is_learnt_while_the_journal_is_locked_still_brings_its_held_webhook(serve, stub):
     go, shipped = threading.Event(), []
     psp = stub(lambda envelope: go.wait(60) and orders.psp(envelope))
@@ -148,6 +149,7 @@ def test_a_webhook_that_waits_out_a_full_disk_is_written_under_the_key_of_that_t
     assert eventually(lambda: shipped) == [7]
 
 
+@pytest.mark.slow
 def test_nothing_is_done_while_the_journal_is_full_and_it_is_done_once_afterwards(call, shop):
     server = shop()
     assert (server.ask("a"), server.order("a"), server.ask("b")) == (200, 200, 200)
@@ -186,6 +188,7 @@ def test_a_conversation_is_abandoned_or_given_a_reply_beside_its_server(call, sh
     assert server.packed == ["p"]
 
 
+@pytest.mark.slow
 def test_a_step_in_doubt_is_settled_beside_the_server_which_then_runs_its_timer(call, serve, stub):
     psp = stub(lambda envelope: HANG_UP, dedupes=False)
     spec = f"""agent shop. {MESSAGES}
@@ -336,6 +339,7 @@ def test_abandoning_says_which_step_may_have_had_its_effect(call, serve):
     assert "it was abandoned; pack(" in done.err and "may have had its effect" in done.err
 
 
+@pytest.mark.slow
 def test_a_reply_that_comes_after_its_timer_and_while_the_server_stops_is_journalled(call, stub):
     go = threading.Event()
     bank = stub(lambda envelope: go.wait(60) and says("paid", "proof"))
@@ -348,6 +352,7 @@ def test_a_reply_that_comes_after_its_timer_and_while_the_server_stops_is_journa
     assert json.loads(call("resume", "a", "--json").out)["status"] == "completed"
 
 
+@pytest.mark.slow
 def test_a_server_sends_nothing_more_for_a_conversation_that_it_has_given_up(call, serve, stub):
     go = threading.Event()
     bank, depot = stub(lambda envelope: go.wait(60) and HANG_UP), stub(lambda envelope: (401, {}, {}))

@@ -157,6 +157,7 @@ def test_the_specs_own_key_never_goes_with_another_payload(run, server):
     assert (done.status, keys(server), "another payload" in done.err) == (4, ["k", "k"], True)
 
 
+@pytest.mark.slow
 def test_a_key_goes_with_no_other_payload_while_its_request_is_unanswered(run, server):
     describe(PAY | {"parameters": [KEY]})
     Path("peers.toml").write_text("[peers.psp]\ntimeout = 1.5")
@@ -167,6 +168,7 @@ def test_a_key_goes_with_no_other_payload_while_its_request_is_unanswered(run, s
     assert (done.status, keys(server), "another payload" in done.err) == (4, ["k"], True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("parameters", "repeats"), [([], []), ([KEY], ["book"])])
 def test_once_the_plan_has_gone_on_only_a_key_allows_a_repeat(run, server, parameters, repeats):
     """A PUT that came again after the cancellation would book a second time."""
@@ -178,6 +180,7 @@ def test_once_the_plan_has_gone_on_only_a_key_allows_a_repeat(run, server, param
     assert (run(program, "--peers=peers.toml").status, server.calls) == (0, ["book", "cancel", *repeats])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_resumed", [False, True])
 def test_a_call_that_never_arrived_is_not_made_once_the_plan_has_gone_on(run, dylog, server, monkeypatch, is_resumed):
     """The booking would follow its own cancellation."""
@@ -199,6 +202,7 @@ def test_a_call_that_never_arrived_is_not_made_once_the_plan_has_gone_on(run, dy
     assert (server.calls, "it never arrived" in done.err) == (["cancel"], True)
 
 
+@pytest.mark.slow
 def test_the_plans_timer_ends_the_wait_for_a_response(run, server):
     describe(PAY)
     Path("peers.toml").write_text("[peers.psp]\ntimeout = 1.5")

@@ -112,6 +112,7 @@ def test_tls_is_verified(served):
     assert planner.run(planned(PA), peers=trusting).trace == BOOKING
 
 
+@pytest.mark.slow
 def test_a_message_that_is_never_acknowledged_is_told_of_without_the_input_in_its_address(call, stub):
     spec = f"""agent me. input n: int. {MESSAGES}
     query q: do ask(self, till($n), tea); (sold_out(till($n), self) | after(1))."""
@@ -123,6 +124,7 @@ def test_a_message_that_is_never_acknowledged_is_told_of_without_the_input_in_it
     assert "7654" not in done.out + done.err
 
 
+@pytest.mark.slow
 def test_a_peer_that_keeps_failing_is_left_to_the_plans_timer(call, stub):
     shop = stub(lambda envelope: (500, {}, {}) if envelope["sequence"] == 1 else says("quote", 2))
     done = call("run", plan_file(impatient(1)), "--peer", f"shop={shop.url}", "--patience", "0", "--json")

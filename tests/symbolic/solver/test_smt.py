@@ -47,6 +47,7 @@ def test_preferences_are_met_in_their_order(budget):
         assert [evaluate(f, row) for f in wanted] == max([evaluate(f, other) for f in wanted] for other in ROWS)
 
 
+@pytest.mark.slow
 def test_elimination_says_that_some_value_will_do(budget):
     """Among these is a formula for which `qe` itself is wrong, which must be refused."""
     rng, answered = random.Random(9), 0

@@ -205,6 +205,7 @@ def test_security_schemes_take_credentials_for_their_own_source_alone(run, serve
     assert "sesame" not in done.out and "a-token" not in done.out
 
 
+@pytest.mark.slow
 def test_a_retry_keeps_its_idempotency_key_and_heeds_retry_after(run, server):
     paths = {"/order": {"post": {"operationId": "order", "parameters": [{"name": "Idempotency-Key", "in": "header"}]}}}
     write(
@@ -216,6 +217,7 @@ def test_a_retry_keeps_its_idempotency_key_and_heeds_retry_after(run, server):
     assert first == second != third
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", [HANG, HANG_UP])
 def test_no_response_fails_the_step_and_nothing_is_sent_again(run, server, answer):
     fields = {"parameters": [parameter("path", "id", 1)], "onFailure": [action("goto", stepId="refund")]}
@@ -248,6 +250,7 @@ def test_the_declared_server_is_called_only_if_no_address_is_given(dylog, server
     assert f"shop is at {server.url}/v1/" in done.err
 
 
+@pytest.mark.slow
 def test_a_paused_run_is_resumed_from_the_journal_alone(run, dylog, server):
     write(
         workflow(
