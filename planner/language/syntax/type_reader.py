@@ -33,7 +33,8 @@ class Reader(Protocol):
 
 def refuse_decimal_ends(read: Reader, extent: Node) -> None:
     """`1.00` equals 1, so once it is a term nothing shows that `0.00..1.00` was meant to have more than two values."""
-    for end in subtrees(extent):
+    for signed in subtrees(extent):
+        end = subtrees(signed)[-1] if signed.data == "prefixed" else signed
         if end.data == "decimal":
             hint = "for decimals, the type is `decimal in LOW..HIGH`; in a condition, write `<=` twice"
             raise read.error(end, f"a range holds only integers, and {code(word(end))} is written as a decimal", hint)

@@ -58,6 +58,7 @@ def test_senseless_arithmetic_is_an_error(written):
         ("0.00..1.00", "only int"),
         ("0.0..*", "only int"),
         ("-0.5..2", "only int"),
+        ("-1.0..0", "only int"),
         ("{a: 1..5.0}", "only int"),
     ],
 )
