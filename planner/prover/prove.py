@@ -54,7 +54,7 @@ class Prover:
 
     def conditional(self, graph: Graph) -> Planning:
         # A graph for planning may lack the runs that need a forgotten fact, which one for a proof has.
-        if _has_no_end(graph) and (graph.exact or _has_no_end(self._relational())):
+        if _has_no_end(graph) and (graph.exact or _has_no_end(self._graph_for_proof())):
             return self._none("no run of the protocol comes to an end, and a plan must always be able to reach one")
         if (planning := self._without_game(graph)) is not None:
             return planning
@@ -72,7 +72,7 @@ class Prover:
             return self._cheapest(graph, candidate)
         return self._found(self._pruned(candidate) if graph.heads else candidate)  # the game has pruned the others
 
-    def _relational(self) -> Graph:
+    def _graph_for_proof(self) -> Graph:
         return explore(self.problem, self.budget.share(0.5), relational=True)
 
     def _without_game(self, graph: Graph) -> Planning | None:

@@ -122,12 +122,11 @@ class Candidates:
 
         The stages have a candidate for each way to compare columns, which is too many where a row holds a record.
         """
-        found: list[Sequence[Literal | None]] = [literals for claim in claims for literals in self._ahead(claim)]
+        found: list[Sequence[Literal]] = [literals for claim in claims for literals in self._ahead(claim)]
         found += [[literal] for claim in claims if claim.condition for literal in self._stated(claim)]
         if wide := self.shared.system.wide_relations:
             found += [*self._well_typed(), *[key for relation in wide for key in self._primary_keys(relation)]]
-        known = [[literal for literal in literals if literal] for literals in found]
-        return [Candidate(literals) for literals in known if literals[0].guard is not False]
+        return [Candidate(literals) for literals in found if literals[0].guard is not False]
 
     def _add(self, literals: Sequence[Literal | None], lemma: Property | None = None) -> None:
         known = [literal for literal in literals if literal]
@@ -203,7 +202,7 @@ class Candidates:
                 yield [Literal(breach)]
                 yield from ([Literal(breach), side] for side in self._unquantified)
 
-    def _well_typed(self) -> Iterator[Literals]:
+    def _well_typed(self) -> Iterator[tuple[Literal, ...]]:
         point, cursor = self.words.head.state
         terms = [*point.threads.items(), *point.store, *([(registers(cursor), True)] if cursor else [])]
         for term, guard in terms:
@@ -380,9 +379,14 @@ class Candidates:
                 for name, agent in product(names, agents):
                     yield (*body, Literal(negate(equal(name, agent))))
 
-    def _primary_keys(self, relation: Relation) -> Iterator[Literals]:
-        """That two rows with the same value in one column are the same, also in columns that no condition can name."""
-        first, second = [tuple([self.shared.graph.values.symbol(p.kind) for p in relation.parameters]) for _ in "12"]
+    def _primary_keys(self, relation: Relation) -> Iterator[tuple[Literal, ...]]:
+        """For each column, that it is a primary key: no two different rows have the same value there.
+
+        Unlike `_keys`, this reads the relation itself, so it covers the columns that no condition can name.
+        """
+        symbol = self.shared.graph.values.symbol
+        first = tuple([symbol(parameter.kind) for parameter in relation.parameters])
+        second = tuple([symbol(parameter.kind) for parameter in relation.parameters])
         for key in [n for n, column in enumerate(first) if column.kind != "bool"]:
             other = (*second[:key], first[key], *second[key + 1 :])
             alike = map(same_value, map(as_value, first), map(as_value, other))
