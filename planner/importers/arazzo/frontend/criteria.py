@@ -7,7 +7,8 @@ from functools import cache
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from planner.importers.arazzo import limits
-from planner.importers.arazzo.frontend.runtime_expressions import Scope, split_query
+from planner.importers.arazzo.frontend.runtime_expressions import Scope
+from planner.importers.arazzo.frontend.templates import split_query
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import Expr, apply, constant
 from planner.importers.arazzo.ir.predicates import statuses

@@ -7,14 +7,9 @@ from typing import NamedTuple
 
 from planner.importers.arazzo.document.catalog import Service
 from planner.importers.arazzo.document.input_schema import SchemaNode
-from planner.importers.arazzo.frontend.runtime_expressions import (
-    Scope,
-    is_expression,
-    joined,
-    json_template,
-    quoted,
-    split_query,
-)
+from planner.importers.arazzo.frontend.foreign_notations import is_expression
+from planner.importers.arazzo.frontend.runtime_expressions import Scope
+from planner.importers.arazzo.frontend.templates import joined, json_template, quoted, split_query
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import KEY_CELL
 from planner.importers.arazzo.ir.expr import NOTHING, Expr, apply, constant

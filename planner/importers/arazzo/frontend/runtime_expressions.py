@@ -6,63 +6,41 @@ read. So the result over-approximates what any runner sends.
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote as percent_encoded
 
 from planner.importers.arazzo.document.catalog import Workflow
 from planner.importers.arazzo.document.input_schema import SchemaNode
 from planner.importers.arazzo.document.schema_check import is_selector_object
 from planner.importers.arazzo.finding_collector import FindingCollector
+from planner.importers.arazzo.frontend.foreign_notations import (
+    ROOTS,
+    SELECTS,
+    UNBRACED,
+    is_expression,
+    mention,
+    steps_named_in,
+)
+from planner.importers.arazzo.frontend.templates import joined, quoted, split_query
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, apply, cell, constant, pick
 from planner.importers.openapi.description import Operation
 from planner.importers.openapi.located_yaml import Node
-from planner.importers.openapi.pointers import ABSENT, Json, Path, is_index, pointer
+from planner.importers.openapi.pointers import ABSENT, Path, is_index, pointer
 from planner.importers.openapi.schema_types import SchemaType
 from planner.language.messages import closest, code, suggest
 from planner.model.diagnostics import Span
 from planner.model.graphs import reachable
 
 LAST_OUTPUTS = "$outputs"
-_ROOTS = (
-    "url method statusCode request response message inputs outputs steps workflows sourceDescriptions components self"
-)
 _START = re.compile(r"\$([A-Za-z]+)(?=$|[.#\[])")
 _ACCESS = re.compile(r"((?:\.[^.\[\]#\s{}$/]+|\[[0-9]+\])*)(?:#([^{}]*))?")
 _EMBEDDED = re.compile(r"\{\s*(\$[^{}\n]*?)\s*\}")
-_KEYS = r"(?:\.[\w.#/~-]*\w|\[[^\]\s]*\])+"
-_UNBRACED = re.compile(
-    r"(?:\$\{*\s*|\{\s*(?=inputs|steps|dependencies))"
-    rf"((?:inputs|steps|outputs|workflows|request|response|message|components|dependencies|env|faker){_KEYS})"
-)
-"""What some runner reads inside text, though the specification asks for `{$…}`: `$inputs.a`, `${…}` or `{{…}}`."""
-_DATA = r"(?:inputs?|steps|outputs|workflows|dependencies|env|secrets|vars)"
-_TEMPLATE = re.compile(
-    rf"(?:\$[{{(]|\{{\{{|<%)[^{{}}\n]{{0,80}}?\b{_DATA}\b|\$(?:\w*\.)?{_DATA}(?:\.[A-Za-z_]|#/)|\$inputs\b",
-    re.IGNORECASE,
-)
-"""Any other mention of the workflow's data in a template language, or after a `$`. What it reads is not known."""
-_FOREIGN = re.compile(
-    r"\$(?:dependencies|body|headers)\b|\$\.(?:inputs|steps|dependencies)\b|\$faker\."
-    r"|\$[A-Za-z_]\w*(?:\.[A-Za-z_$]|#/|\[)\S*$"
-)
-"""The start of an expression that the specification lacks. Runners have roots of their own, so any root counts."""
-_PLACEHOLDER = re.compile(
-    r"(?:\$[{(]|[#%@]\{|\{[{%]|<%|\{\s*\$(?=\w))([^{}\n]{1,200})|^\{([\w.-]+)\}$|%([A-Za-z_][\w.-]*)%"
-)
-_PATH = re.compile(r"""\$([.\[][^\s"]*(?:"[^"]*"\])?)|(?:^|")\$([A-Za-z_][\w-]*)(?:$|")""")
-_BARE = re.compile(r"(?:\b(?:inputs|steps|workflows|outputs)|^request|^response)([.#\[]\S*)")
-"""These notations are also found in plain text, so they count only where they name some of the workflow's data."""
-_CONTEXT = ("request", "response", "body", "headers", "url", "method", "statuscode")
-_EVERYTHING = re.compile(r"\$(?:\.\.?\*|\.{0,2}\[[*?])")
-_SELECTS = re.compile(r"\s*(?:\$[^\d\s]|#/|(?:body|headers?|request|response)[.#\[])")
 _LENGTH = re.compile(r"([\w-]*)\.length(?![\w.\[(-])")
 _COUNT_IN_KEY = re.compile(r"\.length$|^length-[0-9]")
-_SINGLE_KEY = re.compile(r"""\s*(?:\.[^\s.\[]+|\[\s*(?:[0-9]+|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s*\])""")
 _OPERATOR = re.compile(r"""[%*|()\[\]?+,;!=<>&\s'"]""")
 
 
@@ -103,15 +81,6 @@ def _declared_names(text: str, declared: SchemaNode) -> tuple[Path, str] | None:
     return inner and ((name, *inner[0]), inner[1])
 
 
-def _steps_named_in(text: str, steps: Collection[str]) -> list[str]:
-    """Those that a text which cannot be parsed refers to. With `steps` before no step's id, that may be any."""
-    after_root = {word.casefold() for word in re.findall(r"\bsteps?\b[.#/\['\"]*([\w-]*)", text, re.IGNORECASE)}
-    if not after_root <= set(map(str.casefold, steps)):
-        return list(steps)
-    roots = set(re.findall(r"(?<![\w./-])[\w-]+|(?<=\$\.)[\w-]+", text.casefold()))
-    return [name for name in steps if name.casefold() in after_root | roots]
-
-
 @dataclass(frozen=True)
 class Scope:
     """Where an expression stands. `callee` is the workflow that the step calls. `parsed` gathers the expressions."""
@@ -142,7 +111,7 @@ class Scope:
         """An output has to be an expression, so a runner may take for a path what elsewhere would be text."""
         found = self.value(node)
         if isinstance(node.value, str) and v.is_constant(found) and not is_expression(node.value.strip()):
-            return self._foreign(node.value, node.value, node) if _SELECTS.match(node.value) else found
+            return self._foreign(node.value, node.value, node) if SELECTS.match(node.value) else found
         return found
 
     def mapping(self, node: Node) -> Expr:
@@ -156,7 +125,7 @@ class Scope:
             return found
         key, child = meant[0]
         problem = f"{code(key)} stands in a key, where no expression is read"
-        parts = [self.expression(f"${match[1]}", child) for key, child in meant for match in _UNBRACED.finditer(key)]
+        parts = [self.expression(f"${match[1]}", child) for key, child in meant for match in UNBRACED.finditer(key)]
         parts += [read for key, _ in meant if self._mention(key) for read in self.all_readable(key)]
         return self.warn_opaque(
             "expression", problem, child, [found, *parts], hint="in YAML, `{$…}` needs quotes around it"
@@ -164,27 +133,16 @@ class Scope:
 
     def may_be_evaluated(self, text: str) -> bool:
         """Whether some runner could find an expression in a text that dylog takes as it is, such as a name."""
-        return bool(_UNBRACED.search(text) or self._mention(text))
+        return bool(UNBRACED.search(text) or self._mention(text))
 
     def _mention(self, text: str, paths: bool = False) -> str | None:
-        """Where a text speaks of the workflow's data in a notation that dylog does not read. `$.a` is in `paths`."""
-        text = _UNBRACED.sub(" ", text)
-        if match := _TEMPLATE.search(text) or (paths and _EVERYTHING.search(text)):
-            return match[0]
-        found = [*_PLACEHOLDER.finditer(text)]
-        if paths:
-            found += [*_PATH.finditer(text), *_BARE.finditer(text)]
-        names = {name.casefold() for name in (*_CONTEXT, *self.workflow.catalog.data_names)} if found else set()
-        for match in found:
-            if not names.isdisjoint(re.findall(r"[\w-]+", (match[match.lastindex or 0]).casefold())):
-                return match[0]
-        return None
+        return mention(text, self.workflow.catalog, paths)
 
-    def _foreign(self, mention: str, text: str, node: Node) -> Expr:
-        problem = f"{code(mention)} is no runtime expression, and runners differ on what it gives"
+    def _foreign(self, written: str, text: str, node: Node) -> Expr:
+        problem = f"{code(written)} is no runtime expression, and runners differ on what it gives"
         hint = "if it is meant as text, make it an input's `default`"
-        named = [self.expression(f"${match[1]}", node) for match in _UNBRACED.finditer(text)]
-        return self.warn_opaque("expression", problem, node, [*self.all_readable(text), *named], mention, hint)
+        named = [self.expression(f"${match[1]}", node) for match in UNBRACED.finditer(text)]
+        return self.warn_opaque("expression", problem, node, [*self.all_readable(text), *named], written, hint)
 
     def string(self, text: str, node: Node, escape: str | None = None) -> Expr:
         return self.expression(text.strip(), node) if is_expression(text.strip()) else self.template(text, node, escape)
@@ -200,9 +158,9 @@ class Scope:
         return [piece for piece in (*found, self.literal(text[end:], node, is_query)) if piece]
 
     def literal(self, text: str, node: Node, is_query: bool) -> str | Expr:
-        if mention := self._mention(text, paths=not is_query):
-            return self._foreign(mention, text, node)
-        meant = list(_UNBRACED.finditer(text))
+        if foreign := self._mention(text, paths=not is_query):
+            return self._foreign(foreign, text, node)
+        meant = list(UNBRACED.finditer(text))
         if not meant:
             return text
         problem = f"{code(meant[0][0])} stands inside text but not as `{{$…}}`, and runners differ on what that sends"
@@ -258,10 +216,10 @@ class Scope:
             if is_plain and (not is_measured or in_condition or start[1] in ("response", "message")):
                 found = self._read(_Reference(self, node, text, path, in_condition), start[1], keys)
         if found is None:
-            near = closest(start[1], _ROOTS.split()) if start and start[1] not in _ROOTS.split() else None
+            near = closest(start[1], ROOTS) if start and start[1] not in ROOTS else None
             hint = f"did you mean `${near}`?" if near else "if it is meant as text, make it an input's `default`"
             parts = [cell(RESPONSE)] if text.startswith(("$response", "$message")) else self.all_readable(text)
-            inside = [match[1] for match in _UNBRACED.finditer(text) if match[0] != text]
+            inside = [match[1] for match in UNBRACED.finditer(text) if match[0] != text]
             if text.startswith("$request"):
                 parts += [cell(REQUEST, "url"), cell(REQUEST, "header"), cell(REQUEST, "body")]
             if start and self.may_be_evaluated(text[start.end() :]):
@@ -355,7 +313,7 @@ class Scope:
         cells = [cell_name(other, part) for other in named for part in ("$inputs", "$outputs")]
         cells += [cell_name(w, name) for w in named for name, step in w.steps.items() if step["outputs"]]
         own = [name for name, step in self.workflow.steps.items() if step["outputs"]]
-        meant = _steps_named_in(text, self.workflow.steps)
+        meant = steps_named_in(text, self.workflow.steps)
         cells += [cell_name(self.workflow, name) for name in own if name in meant]
         guessed = v.guessed(*[cell(cell_name(self.workflow, name)) for name in own if name not in meant])
         return [*self.arguments.readable(), guessed, *map(cell, (*cells, LAST_OUTPUTS, RESPONSE))]
@@ -400,109 +358,6 @@ def _with_defaults(value: Expr, declared: SchemaNode) -> Expr:
     default = constant(declared.with_defaults(ABSENT))
     has_one = value.op == "default" and v.is_constant(value.parts[-1]) and value.parts[-1] != NOTHING
     return value if default == NOTHING or has_one else apply("default", value, default)
-
-
-def is_expression(text: str) -> bool:
-    """A near miss such as `$input.card` counts: to call it text would hide a flow that its author meant."""
-    if _FOREIGN.match(text):
-        return True
-    start = re.match(r"\$([A-Za-z]+)(\.?)", text)
-    if start is None:
-        return False
-    return start[1] in _ROOTS.split() or bool(start[2] and closest(start[1], _ROOTS.split(), cutoff=0.8))
-
-
-def _as_expr(piece: str | Expr) -> Expr:
-    return constant(piece) if isinstance(piece, str) else piece
-
-
-def joined(pieces: list[str | Expr], escape: str | None = None) -> Expr:
-    if all(isinstance(piece, str) for piece in pieces):
-        return constant("".join(map(str, pieces)))
-    if escape:
-        pieces = [piece if isinstance(piece, str) else apply("escape", piece, data=[escape]) for piece in pieces]
-    parts = [_as_expr(piece) for piece in pieces]
-    return apply("join" if len(parts) > 1 else "string", *parts)
-
-
-def _open_quote(text: str, quote: str, quotes: str) -> str:
-    """The quote that is open after the text, given the one that was open before it."""
-    for token in re.findall(r"\\.|[\"']", text):
-        if token in quotes and quote in ("", token):
-            quote = "" if quote else token
-    return quote
-
-
-def quoted(pieces: list[str | Expr], is_query: bool = False) -> Expr:
-    """A template in JSON or JSONPath: inside quotes a value is escaped, and elsewhere it is one literal or name."""
-    if all(isinstance(piece, str) for piece in pieces):
-        return joined(pieces)
-    parts, quote, bare = [], "", "literal" if is_query else "json"
-    for piece in pieces:
-        if isinstance(piece, str):
-            quote = _open_quote(piece, quote, "\"'" if is_query else '"')
-            bare = ("name" if piece.endswith(".") else "literal") if is_query else "json"
-        parts.append(constant(piece) if isinstance(piece, str) else apply("escape", piece, data=[quote or bare]))
-    return apply("join", *parts)
-
-
-def json_template(pieces: list[str | Expr]) -> Expr | None:
-    """The JSON value that a template spells, if it spells one whatever its expressions give."""
-    inside, alone = "\udbf0", "\udbf1"  # lone surrogates, which no document holds
-    text, quote = "", ""
-    for i, piece in enumerate(pieces):
-        if isinstance(piece, str):
-            quote = _open_quote(piece, quote, '"')
-            text += piece
-        else:
-            text += f"{inside}{i}{inside}" if quote else f'"{alone}{i}"'
-
-    def convert(value: Json) -> Expr:
-        if isinstance(value, dict):
-            if any(inside in key or alone in key for key in value):
-                raise ValueError("an expression in a key")
-            return v.record({key: convert(item) for key, item in value.items()})
-        if isinstance(value, list):
-            return apply("array", *map(convert, value))
-        if not isinstance(value, str):
-            return constant(value)
-        if value.startswith(alone):
-            return apply("default", _as_expr(pieces[int(value[1:])]), constant(None))
-        return joined([pieces[int(part)] if i % 2 else part for i, part in enumerate(value.split(inside)) if part])
-
-    def unique_keys(pairs: list[tuple[str, Json]]) -> Json:
-        if len(dict(pairs)) < len(pairs):
-            raise ValueError("a repeated key")
-        return dict(pairs)
-
-    try:
-        is_small = text.count("[") + text.count("{") < 10_000
-        return convert(json.loads(text, object_pairs_hook=unique_keys)) if is_small else None
-    except (ValueError, IndexError, RecursionError):
-        return None
-
-
-def split_query(text: str) -> tuple[Path, str] | None:
-    """The keys that a JSONPath query starts with, and the query that is left. None if it is not valid."""
-    import jsonpath_rfc9535 as jsonpath
-
-    try:
-        segments = list(jsonpath.compile(text).segments)
-    except (jsonpath.JSONPathError, RecursionError):
-        return None
-    keys: list[str] = []
-    end = 1  # the rest is cut from the text, since the library prints `!(a == b)` without its brackets
-    # A filter may look back at the root, which must then stay whole.
-    for segment in segments if text.count("$") == 1 else ():
-        if not (written := _SINGLE_KEY.match(text, end)):
-            break
-        selector: Any = segment.selectors[0]
-        key = getattr(selector, "name", getattr(selector, "index", None))
-        if key is None:  # a wildcard
-            break
-        keys.append(str(key))
-        end = written.end()
-    return tuple(keys), "$" + text[end:]
 
 
 @dataclass

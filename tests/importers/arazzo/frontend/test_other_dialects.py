@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from planner.importers.arazzo.frontend.runtime_expressions import split_query
+from planner.importers.arazzo.frontend.templates import split_query
 from planner.importers.openapi.parameter_styles import styled
 from planner.runtime.arazzo.input_schema import violations
 from tests.importers.arazzo.support import (
