@@ -29,7 +29,6 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
     for use in index.uses:
         for part in structs(use.term):
             yield from _part(index, part, use)
-        yield from _integer_ranges(use.term, use.span)
         fluent = strip_prefixes(use.term)
         if use.role == "read" and is_a(fluent, t.INPUT) and not _may_be_truth(index, fluent):
             yield Diagnostic(f"{shown(fluent)} is not a `bool`, so it is no condition", use.span, "compare it")
@@ -81,14 +80,6 @@ def _part(index: UseIndex, part: Struct, use: Use) -> Iterator[Diagnostic]:
         yield from _numbers(index, part.args, "arithmetic", use.span)
         if part.name in (t.MODULO, t.DIV) and constant(part.args[1]) == 0:
             yield Diagnostic(f"`{'div' if part.name == t.DIV else 'mod'} 0` has no value", use.span)
-
-
-def _integer_ranges(term: Term, span: Span) -> Iterator[Diagnostic]:
-    of_decimals = [part.args[0] for part in structs(term) if part.name == t.DECIMALS_IN]
-    for part in structs(term):
-        if part.name == t.RANGE and part not in of_decimals and any(isinstance(end, Fixed) for end in part.args):
-            hint = f"the type is `decimal in {part}`; in a condition, write `<=` twice"
-            yield Diagnostic(f"a range holds only integers, and {shown(part)} has an end that is none", span, hint)
 
 
 def _picks(index: UseIndex, use: Use) -> bool:

@@ -11,7 +11,7 @@ from lark import Token, Tree
 from planner.language import limits
 from planner.language.messages import code
 from planner.language.syntax.parser import Node, extent, outer_token, subtrees, word
-from planner.language.syntax.type_reader import TypeReader, refuse_decimal_ends
+from planner.language.syntax.type_reader import TypeReader, read_range
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import records, types
@@ -82,8 +82,7 @@ class TreeReader:
             case "sum" | "product":
                 return self._arithmetic(tree, depth)
             case "extent":
-                refuse_decimal_ends(self, tree)
-                return Struct(t.RANGE, tuple(map(self.term, subtrees(tree), repeat(depth))))
+                return read_range(self, tree, depth)
             case "typed":
                 variable, kind = subtrees(tree)
                 fresh = len(tree.children) == 4

@@ -12,6 +12,7 @@ from planner.language.syntax.parser import Node, subtrees, word
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic import types
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term, Type
 
 _RELEASED = ("int", "bool", "text")
@@ -31,13 +32,19 @@ class Reader(Protocol):
     def error(self, tree: Node | Token, message: str, hint: str | None = None) -> DylogError: ...
 
 
-def refuse_decimal_ends(read: Reader, extent: Node) -> None:
+def read_range(read: Reader, tree: Node, depth: int, of_decimals: bool = False) -> Struct:
     """`1.00` equals 1, so once it is a term nothing shows that `0.00..1.00` was meant to have more than two values."""
-    for signed in subtrees(extent):
-        end = subtrees(signed)[-1] if signed.data == "prefixed" else signed
-        if end.data == "decimal":
+    ends = []
+    for end in (tree.children[0], tree.children[-1]):
+        ends.append(t.UNBOUNDED if isinstance(end, Token) else read.term(end, depth))
+        if not (of_decimals or isinstance(end, Token)) and (isinstance(ends[-1], Fixed) or _is_decimal_literal(end)):
             hint = "for decimals, the type is `decimal in LOW..HIGH`; in a condition, write `<=` twice"
-            raise read.error(end, f"a range holds only integers, and {code(word(end))} is written as a decimal", hint)
+            raise read.error(end, "a range holds only integers, and this end is not written as one", hint)
+    return Struct(t.RANGE, tuple(ends))
+
+
+def _is_decimal_literal(tree: Node) -> bool:
+    return _is_decimal_literal(subtrees(tree)[-1]) if tree.data in ("prefixed", "group") else tree.data == "decimal"
 
 
 class TypeReader:
@@ -86,10 +93,9 @@ class TypeReader:
                 *kinds, _ = subtrees(parts[0])
                 return types.nullable(self.type(read, kinds[0] if len(kinds) == 1 else parts[0], depth))
             case "half_line":
-                refuse_decimal_ends(read, tree)
-                return types.of(self._bounds(read, tree, depth))
+                return types.of(read_range(read, tree, depth))
             case "bounded" if word(tree) == "decimal" and parts[0].data in ("extent", "half_line"):
-                return types.of(Struct(t.DECIMALS_IN, (self._bounds(read, parts[0], depth),)))
+                return types.of(Struct(t.DECIMALS_IN, (read_range(read, parts[0], depth, of_decimals=True),)))
             case "call" if not parts and word(tree) in BUILT_IN:
                 return BUILT_IN[word(tree)]
             case "call" if not parts and word(tree) in self._definitions.keys() | self.named.keys():
@@ -102,11 +108,6 @@ class TypeReader:
         term = read.term(tree, depth)
         hint = suggest(term.name, [*BUILT_IN, *self._definitions]) if isinstance(term, Struct) else None
         return read.error(tree, f"{shown(term)} is not a type", f"{hint} T{_TYPES[1:]}" if hint else _TYPES)
-
-    def _bounds(self, read: Reader, tree: Node, depth: int) -> Struct:
-        low, _, high = tree.children
-        ends = [t.UNBOUNDED if isinstance(end, Token) else read.term(end, depth) for end in (low, high)]
-        return Struct(t.RANGE, tuple(ends))
 
     def _container(self, read: Reader, tree: Node, depth: int) -> Type:
         functor = {"list": t.LIST_OF, "map": t.MAP_OF}.get(word(tree))

@@ -59,6 +59,8 @@ def test_senseless_arithmetic_is_an_error(written):
         ("0.0..*", "only int"),
         ("-0.5..2", "only int"),
         ("-1.0..0", "only int"),
+        ("0.5 seconds..2", "only int"),
+        ("(-1.0)..0", "only int"),
         ("{a: 1..5.0}", "only int"),
     ],
 )
