@@ -45,7 +45,7 @@ TURNS = (
     Turn(2, False, ((8, 20),)),
     Turn(0, True, ((1, 64), (3, 64))),
 )
-_FEW = Turn(0, False, ())  # with only the few candidates that most often suffice
+_CLAIMS_FIRST = Turn(0, False, ())  # tries little more than the claims themselves, which most often suffice
 _MAX_STEPS = 500_000  # of z3, for the runs of one length: to show that there is none gets ever harder
 _MORE_STEPS = 8
 NO_INVARIANT = "no invariant of the loop was found that proves this, and no run that breaks it; a `lemma` may help"
@@ -100,10 +100,12 @@ class InductiveProver:
         found: Findings = {}
         with suppress(Undecided):
             if self.system.wide_relations:
-                found = self.prove(_FEW, [p for p in self.marks if p.kind != "sometimes"], self.budget.share(0.2))
+                found = self.prove(
+                    _CLAIMS_FIRST, [p for p in self.marks if p.kind != "sometimes"], self.budget.share(0.2)
+                )
             elif any(isinstance(prop.condition, Unmet) for prop in self.marks):
                 local = [prop for prop in self.marks if prop.kind == "finishes" or isinstance(prop.condition, Unmet)]
-                found = self.prove(_FEW, local, self.budget.share(0.2))
+                found = self.prove(_CLAIMS_FIRST, local, self.budget.share(0.2))
         for turn in turns:
             is_first = turn is TURNS[0]
             methods = [partial(self.prove, turn), *[partial(self.refute, *bounds) for bounds in turn.bounds]]
@@ -129,7 +131,7 @@ class InductiveProver:
         """Whether no run meets an error of the spec, or a place where the graph may lack what follows."""
         if not self.graph.partial and all(hazard is False for hazard in self.hazards.values()):
             return True
-        for turn in (_FEW, *TURNS[:2]) if self.system.wide_relations else TURNS[:2]:
+        for turn in (_CLAIMS_FIRST, *TURNS[:2]) if self.system.wide_relations else TURNS[:2]:
             if self.harmless is None:
                 self.prove(turn, [], self.budget)
         return self.harmless is not None
@@ -151,7 +153,7 @@ class InductiveProver:
         with budget.timing("inferring invariants"):
             if not self._needs_no_invariant(turn, props):
                 candidates = {
-                    at: each.few(claims) if turn is _FEW else each.up_to(turn.stage, claims)
+                    at: each.from_claims(claims) if turn is _CLAIMS_FIRST else each.up_to(turn.stage, claims)
                     for at, each in self.candidates.items()
                 }
                 self.houdini.extend(candidates, turn.model_based, not turn.stage)
@@ -166,7 +168,7 @@ class InductiveProver:
 
     def _needs_no_invariant(self, turn: Turn, props: Sequence[Property]) -> bool:
         """A `before` often follows from the tests just ahead of its event."""
-        if turn is not _FEW and (turn is not TURNS[0] or props):
+        if turn is not _CLAIMS_FIRST and (turn is not TURNS[0] or props):
             return False
         return all(self.houdini.support(marks) for marks in (*[self.marks[prop] for prop in props], self.hazards))
 

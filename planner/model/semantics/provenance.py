@@ -4,6 +4,8 @@ An origin is a term: an input, a reception, a sender, or a fluent. Origins follo
 read a value leaves no mark on what is done after it. `hides` is the property that sees such implicit flows.
 """
 
+import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
@@ -12,7 +14,9 @@ from planner.model.logic.formulas import Guard, any_of, both, either, negate
 from planner.model.logic.terms import (
     COMPUTED,
     CONS,
+    FIELD,
     GIVEN,
+    INPUT,
     MASKED,
     MAYBE,
     NULL,
@@ -34,6 +38,7 @@ RECEPTION = "reception "
 SENDER = "sender "
 FLUENT = "fluent "
 EACH = "[]"  # in the path of a part of an origin: any place
+_NAME_PART = re.compile(r'"(?:[^"\\]|\\.)*"|[^.…]+')
 EARLIER = Struct(RECEPTION, (Struct("earlier"),))
 """In a proof, all the receptions before the current iteration of a loop, taken as one."""
 
@@ -55,6 +60,15 @@ def given(name: str, value: Term, kind: Type) -> Term:
         for key, part in zip_longest(field_names(value.name), value.args)
     ]
     return Struct(value.name, tuple(parts))
+
+
+def input_named(origin: Struct) -> Term:
+    """The inverse of `given`. No term names an item or the further fields, so their holder stands in."""
+    name, *fields = _NAME_PART.findall(str(origin.args[0]))
+    term = Struct(INPUT, (name,))
+    for step in fields:
+        term = Struct(FIELD, (term, json.loads(step) if step.startswith('"') else step))
+    return term
 
 
 def of_sender(agent: Term) -> Struct:

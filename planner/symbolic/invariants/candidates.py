@@ -117,7 +117,7 @@ class Candidates:
             self._sizes.append(len(self._found))
         return list(self._found.values())[: self._sizes[stage]]
 
-    def few(self, claims: Sequence[Property]) -> list[Candidate]:
+    def from_claims(self, claims: Sequence[Property]) -> list[Candidate]:
         """The claims themselves, what a `before` will ask after the head, and the types and keys of wide rows.
 
         The stages have a candidate for each way to compare columns, which is too many where a row holds a record.

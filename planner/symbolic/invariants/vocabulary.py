@@ -6,8 +6,6 @@ means the same whether the state holds a fluent as a relation, in a few symbols,
 
 from __future__ import annotations
 
-import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -38,7 +36,6 @@ from planner.symbolic.solver.smt import to_smtlib
 
 LEARNS = "learns"
 _OF_INPUT = (t.INPUT, t.FIELD)
-_PATH_STEP = re.compile(r'"(?:[^"\\]|\\.)*"|[^.…]+')  # of a name that `provenance.given` has made
 
 
 class Operand(NamedTuple):
@@ -115,18 +112,9 @@ def fact_as_term(graph: Graph, fact: Struct) -> Struct | None:
     if fact.name == HAPPENED:
         return Struct(DONE[0], (subject,))
     if fact.name == TOLD and isinstance(subject, Struct) and subject.name in (t.GIVEN, provenance.FLUENT):
-        told = _input_of(subject) if subject.name == t.GIVEN else subject.args[0]
+        told = provenance.input_named(subject) if subject.name == t.GIVEN else subject.args[0]
         return Struct(LEARNS, (*agents, told))
     return Struct(LEARNS, (*agents, subject)) if fact.name == LAPSED else None
-
-
-def _input_of(origin: Struct) -> Term:
-    """The input or field that an origin is. No term names an item or the further fields, so their holder stands in."""
-    name, *fields = _PATH_STEP.findall(str(origin.args[0]))
-    term = Struct(t.INPUT, (name,))
-    for step in fields:
-        term = Struct(t.FIELD, (term, json.loads(step) if step.startswith('"') else step))
-    return term
 
 
 class Vocabulary:

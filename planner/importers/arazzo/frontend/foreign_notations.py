@@ -11,21 +11,10 @@ from collections.abc import Collection
 from planner.importers.arazzo.document.catalog import Catalog
 from planner.language.messages import closest
 
-ROOTS = [
-    "url",
-    "method",
-    "statusCode",
-    "request",
-    "response",
-    "message",
-    "inputs",
-    "outputs",
-    "steps",
-    "workflows",
-    "sourceDescriptions",
-    "components",
-    "self",
-]
+ROOTS = (
+    *("url", "method", "statusCode", "request", "response", "message"),
+    *("inputs", "outputs", "steps", "workflows", "sourceDescriptions", "components", "self"),
+)
 _KEYS = r"(?:\.[\w.#/~-]*\w|\[[^\]\s]*\])+"
 UNBRACED = re.compile(
     r"(?:\$\{*\s*|\{\s*(?=inputs|steps|dependencies))"
