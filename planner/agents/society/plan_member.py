@@ -73,8 +73,9 @@ class PlanMember(Member):
 
     def reads(self, message: Message, selective: bool) -> bool:
         state = self.durable.state
-        is_heard = state.position.listens_to(message.term.args[0])
-        return isinstance(state.order, Finish) or (is_heard and (not selective or state.has_use_for(message)))
+        if state.position.listens_to(message.term.args[0]) and (not selective or state.has_use_for(message)):
+            return True
+        return isinstance(state.order, Finish) or state.is_late(message)
 
     def take(self, message: Message, now: float) -> Iterator[Output]:
         if self._serves and self.durable.state.order == Finish() and self.role.move(self.role.first, message.term):

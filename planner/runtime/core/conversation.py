@@ -166,8 +166,11 @@ class State(msgspec.Struct, frozen=True):
 
     def has_use_for(self, message: Message) -> bool:
         """Whether the wait that listens to its sender would take it, or set it aside and go on."""
-        is_late = bool(self.expired) and _is_late(self, message, False)
-        return self.takes(message) or is_late or self.role.drops(self.position, message.term) is not None
+        return self.takes(message) or self.is_late(message) or self.role.drops(self.position, message.term) is not None
+
+    def is_late(self, message: Message) -> bool:
+        """Whether a wait that does not take it sets it aside."""
+        return bool(self.expired) and _is_late(self, message, False)
 
 
 _UNUSED = Channel()

@@ -30,7 +30,6 @@ from planner.verifier.composition.hiding import independence
 from planner.verifier.composition.monitor import Owner
 from planner.verifier.composition.product.data_flow import DataFlow, asks_who_learns, flows_with_polarity, may_read
 from planner.verifier.composition.product.dependencies import RestartSearch
-from planner.verifier.composition.product.late_replies import NeedsIds
 from planner.verifier.composition.product.state import Channel
 from planner.verifier.composition.product.transitions import Mode, channel_kinds
 from planner.verifier.composition.properties import Caveat, Check, Ends, Fit
@@ -149,10 +148,8 @@ class Composition:
                 self.hears_anyone = product.network.hears_anyone
                 self.trusted = list(product.values.trusted.values())
                 return product.values.partial
-            except NeedsIds:
-                self._mode = self._mode._replace(has_ids=True)
-            except RestartSearch:
-                continue
+            except RestartSearch as restart:
+                self._mode = self._mode.after(restart)
             except (Undecided, EvaluationError) as limit:
                 return str(limit)
             except RecursionError:

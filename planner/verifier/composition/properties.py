@@ -33,6 +33,7 @@ class Caveat(Enum):
     """What is no fault, but limits what can be said."""
 
     SERVES_ON = auto()  # a party has stopped where, as a server in a society, it would go on or start again
+    TAKES_LATE = auto()  # a party takes a message that an earlier wait may have set aside; see `late_replies`
 
 
 class Ends(NamedTuple):
@@ -71,6 +72,8 @@ def of_fit(monitor: Monitor, state: GlobalState, move: Move, outcome: Outcome) -
         yield Caveat.SERVES_ON, _serves(party)
     if move.kind == "receive" and move.position is not None and move.party in monitor.network.flow.trusters:
         yield Fit.FRESH, any_of([guard for _, guard in echoes(party, message_read(state, move).term)])
+    if move.kind == "receive" and move.position is not None:
+        yield Caveat.TAKES_LATE, late_replies.is_late(party, message_read(state, move), only_ignored=True)
     reader, messages = _left_unread(state, move, outcome)
     if messages:
         yield from _unread(_not_late(reader, messages))

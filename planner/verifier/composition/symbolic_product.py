@@ -29,6 +29,7 @@ from planner.symbolic.solver.smt import Z3, EagerSolver
 from planner.verifier.composition.monitor import Monitor
 from planner.verifier.composition.product.data_flow import DataFlow, first_with_input
 from planner.verifier.composition.product.dependencies import RestartSearch, Topology
+from planner.verifier.composition.product.late_replies import NeedsEagerParties
 from planner.verifier.composition.product.state import Channel, GlobalState, Party
 from planner.verifier.composition.product.transitions import ExternalValue, Mode, Move, Network, Outcome
 from planner.verifier.composition.properties import Caveat, Check, Ends, Hits
@@ -236,6 +237,8 @@ class SymbolicProduct(SymbolicDomain):
         for check, guard in hits:
             if guard is False or not self.findings.is_open(check) or not (can or self.can)(*given, guard):
                 continue
+            if check is Caveat.TAKES_LATE:
+                raise NeedsEagerParties
             if isinstance(check, Caveat | Ends):
                 self.findings.caveats.add(check)
             elif chart := self.replayer(run := self.ground_trace(history(), *given, guard)).witness(run.moves, check):

@@ -77,3 +77,11 @@ def test_a_retried_charge_is_taken_once_unless_each_try_has_a_new_key():
 
     assert most_charges("payment") == 1
     assert most_charges("broken") > 1
+
+
+def test_a_late_message_makes_room_while_its_receiver_waits_for_another(tmp_path):
+    (path := tmp_path / "s.dylog").write_text("""system s. message m(From, To). channel b to a: bounded(1).
+        agent a. query q: do (m(b, self) | after(1)); m(self, b); m(c, self).
+        agent b. query q: do m(a, self); m(self, a); m(self, a); m(self, c).
+        agent c. query q: do m(b, self); m(self, a).""")
+    assert played(path, 0).status == "completed"

@@ -237,7 +237,8 @@ class Walk:
             sender, (words, bound) = channel[0], self.kind(channel)
             heard = any(self.matches(pattern.args[0], sender) for pattern in patterns)
             has_other_way = any(r.term is not REST and t.plain(r.term.args[0]) is not sender for r in at.replies)
-            for n, (message, _) in enumerate(letters[:bound] if "unordered" in words else letters[:1]):
+            in_mailbox = not (heard or words or bound)
+            for n, (message, _) in enumerate(letters[:bound] if "unordered" in words or in_mailbox else letters[:1]):
                 stays = [(), (Letter(message, True),)] if "duplicating" in words else [()]
                 left = [{channel: (*letters[:n], *copy, *letters[n + 1 :])} for copy in stays]
                 fits = any(self.matches(offer.term, message.term) for offer in at.incoming)

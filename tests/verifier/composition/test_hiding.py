@@ -123,3 +123,13 @@ def test_a_first_belief_is_compared_with_its_denial(laws, relay, expected):
     if expected == "fails":
         assert {*verdict.run.supposing, *verdict.contrast.other.supposing} == {"ill", "-ill"}
         assert not verdict.run.inputs
+
+
+@pytest.mark.parametrize(("test", "expected"), [("", "fails"), ("?came_from(a, X);", "unknown")])
+def test_an_except_does_not_rest_on_an_assumed_echo(test, expected):
+    a = """input s: 1..2. input k: int. query q:
+        do if $s = 1 then v(self, b, $k) else v(self, b, 0) end; v(b, self, Y); v(self, c, Y);
+           if $s = 1 then v(self, spy, 0) end
+        hides $s from spy except learns(c, $k)."""
+    b = f"query q: do v(a, self, X); {test} v(self, a, 5)."
+    assert verified(f"{COMMON} agent a. {a} agent b. {b}").properties[-1].verdict == expected

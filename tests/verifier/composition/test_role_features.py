@@ -235,3 +235,8 @@ def test_an_input_of_all_roles_has_one_type():
         answer("sometimes $y = 1", f"type t = 1..5. {SENDS_INPUT}", f"type t = 3..9. {KEEPS}", "input y: t.")
     common = "type t = {s?: list of {u: decimal in 0..1}, v: map of [on, off]}. input y: t."
     assert answer("sometimes $y.s = null", SENDS_INPUT, KEEPS, common) == "holds"
+
+
+def test_a_selective_channel_keeps_no_misfit_from_the_one_sender_that_an_input_names():
+    roles = "agent a. input p: [b, c]. query q: do m($p, self, _). agent b, c. query q: do k(self, a)."
+    assert faults(verified(f"system s. channel _ to _: selective. {ACTS} {roles}").properties) == {"taken", "read"}

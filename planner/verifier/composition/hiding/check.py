@@ -29,8 +29,8 @@ from planner.symbolic.checking.block_encoding import is_value
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.hiding.traces import END, Concolic, Traces, is_observed
 from planner.verifier.composition.monitor import fluent_of
+from planner.verifier.composition.product.data_flow import DataFlow, asks_who_learns
 from planner.verifier.composition.product.dependencies import RestartSearch
-from planner.verifier.composition.product.late_replies import NeedsIds
 from planner.verifier.composition.product.transitions import Mode, Move
 from planner.verifier.composition.search.stubborn_sets import Node, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import input_symbols
@@ -51,6 +51,9 @@ def check(roles: Sequence[Problem], mode: Mode, who: int, hides: Property, learn
     excepted = Property("goal", hides.text, hides.span, hides.condition) if hides.condition else None
     own = filter(None, [learns if worlds.statements else None, excepted])
     roles = [_asking(worlds.problem, *own) if n == who else _asking(role) for n, role in enumerate(roles)]
+    if excepted and asks_who_learns(roles[who].theory, excepted) and (testers := DataFlow(roles, mode.system).testers):
+        tester = show(roles[min(testers)].theory.agent)
+        raise Undecided(f"the steps of {tester} depend on where values come from, so `except` cannot ask about that")
     mode, findings = mode._replace(system=replace(mode.system, properties=())), Findings(enumerates_values=True)
     while True:
         try:
@@ -58,7 +61,7 @@ def check(roles: Sequence[Problem], mode: Mode, who: int, hides: Property, learn
             found = _Comparison(product, who, hides, secret, excepted).leak()
             break
         except RestartSearch as restart:
-            mode = mode._replace(has_ids=mode.has_ids or isinstance(restart, NeedsIds))
+            mode = mode.after(restart)
         except DylogError as error:
             raise Undecided(f"with another value of `{name}`, {error.diagnostics[0].message}") from None
     if found:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from planner.model.ast.theory import Program, Seq, Step, Theory, parts
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, all_of, any_of, either, negate
+from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate
 from planner.verifier.composition.product.state import Channel, GlobalState, Party
 
 
@@ -45,7 +45,8 @@ class Topology:
         for peer, other in enumerate(state.parties if party.waiting is not False else ()):
             ahead = () if state.kind((peer, who)).unordered else state.queues.get((peer, who), ())
             has_sent = any_of([guard for _, guard in ahead])
-            guard = all_of([party.waiting, party.listens_to(other.name), negate(has_sent), self.may_send(other)])
+            is_heard = all_of([party.waiting, party.listens_to(other.name), negate(has_sent)])
+            guard = both(either(is_heard, party.may_set_aside(other.name)), self.may_send(other))
             if peer == who or guard is False:
                 continue
             if other.name in named or (peer, who) in self._used:

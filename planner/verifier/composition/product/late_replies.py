@@ -2,6 +2,10 @@
 
 The ids of messages multiply the states, and without them more messages seem late, never fewer. So a search may leave
 them out until it first matters that one seems late, and then starts again with them.
+
+A wait also sets aside the late messages of senders that it does not listen to. An *eager* party does so, and its waits
+then depend on all those senders. Any other leaves them in their channel, as if they were slow. That loses no run,
+unless the channel is bounded or a later wait takes such a message. There the search starts again with eager parties.
 """
 
 from __future__ import annotations
@@ -16,9 +20,8 @@ from planner.model.semantics.store import AWAITED
 from planner.model.step import late_replies as rule
 from planner.model.step.events import Point
 from planner.verifier.composition.product.dependencies import RestartSearch
-from planner.verifier.composition.product.state import GlobalState, Party, QueuedMessage, Records, add_record
+from planner.verifier.composition.product.state import EXPIRED, GlobalState, Party, QueuedMessage, Records, add_record
 
-EXPIRED = "expired"  # (pattern no longer waited for, id of the request, whether a wait has since ignored the sender)
 SENT = "sent"  # (peer, id of the latest message to it)
 LATEST_TERM = "said"  # (peer, that message), where a retry could repeat it
 READ = "read"  # (peer, id of the last message taken from it)
@@ -26,6 +29,10 @@ NO_ID, FORGOTTEN_ID, OMITTED_ID = Struct("no id"), Struct("forgotten id"), Struc
 
 
 class NeedsIds(RestartSearch):
+    pass
+
+
+class NeedsEagerParties(RestartSearch):
     pass
 
 
@@ -73,15 +80,11 @@ def time_out(party: Party, records: Records, has_ids: bool) -> None:
 
 
 def wait_ends(party: Party, records: Records, senders: Iterable[Term]) -> None:
-    """A wait sets aside late messages from those whom it does not listen to, if they come in time for that.
-
-    To decide this here would make every wait depend on every sender. So the record is marked, and a message that
-    matches it may still be set aside when its turn comes.
-    """
+    """Marks the replies that this wait might have set aside, had the party been eager."""
     unify = party.machine.context.unify
     for (pattern, request, ignored), guard in party.recorded(EXPIRED):
         assert isinstance(pattern, Struct)
-        if ignored is t.FALSE:
+        if ignored is t.FALSE and not party.is_eager:
             not_listening = any_of(
                 [unless(fits, party.listens_to(s)) for s in senders if (fits := unify(pattern.args[0], s, {}))]
             )

@@ -24,6 +24,7 @@ OVER = Struct("over")  # it has ended or broken off
 BROKEN = Struct("broken")  # it has broken off
 WAITS = Struct("waits")  # it has chosen to wait, where it could have done something else
 CURSOR = "cursor"  # (node of its plan, registers…)
+EXPIRED = "expired"  # (pattern no longer waited for, id of the request, whether a wait has since ignored the sender)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Party:
     point: Point
     records: Records
     interpreter: PlanInterpreter | None = None
+    is_eager: bool = False  # see `late_replies`
     first: Party | None = None
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False)  # of what depends on this party alone
     options: dict[int, tuple[Point, Options]] = field(default_factory=dict)  # the role's, by the `id` of a point
@@ -77,6 +79,12 @@ class Party:
     def listens_to(self, sender: Term) -> Guard:
         unify = self.machine.context.unify
         return any_of([both(guard, unify(pattern, sender, {})) for pattern, guard in self._senders.items()])
+
+    def may_set_aside(self, sender: Term) -> Guard:
+        """Whether it waits for others, and would meanwhile set aside a late message from this sender."""
+        expired, unify = self.recorded(EXPIRED) if self.is_eager else (), self.machine.context.unify
+        is_owed = any_of([both(g, unify(p.args[0], sender, {})) for (p, *_), g in expired if isinstance(p, Struct)])
+        return is_owed is not False and all_of([self.waiting, is_owed, negate(self.listens_to(sender))])
 
     @cached_property
     def _senders(self) -> dict[Term, Guard]:

@@ -1,8 +1,8 @@
 """The transitions of the asynchronous product. A role's own steps are those of the model's step function.
 
 A party that waits reads the first message from any peer that it listens to. Messages from others stay in their
-channels. Nothing bounds how long a message takes, so an `after` can always happen, but a party never leaves a `rest`
-except by a message.
+channels, unless they are late. Nothing bounds how long a message takes, so an `after` can always happen, but a party
+never leaves a `rest` except by a message.
 
 A lossy channel loses a message as it is sent. A duplicating one may keep a copy of a message as it is read, and so
 repeat it any number of times. A party whose message overfills a bounded channel has no move until there is room, and
@@ -37,6 +37,7 @@ from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition.product import decisions, late_replies
 from planner.verifier.composition.product.data_flow import DataFlow
+from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import (
     BROKEN,
     OVER,
@@ -59,7 +60,15 @@ class Mode(NamedTuple):
 
     system: System | None = None
     selective: bool = False
-    has_ids: bool = True  # see `late_replies`
+    has_ids: bool = True  # for these two, see `late_replies`
+    is_eager: bool = False
+
+    def after(self, restart: RestartSearch) -> Mode:
+        """The mode in which to start again. Ids come first, since they may show that a message is not late at all."""
+        if isinstance(restart, late_replies.NeedsEagerParties) and self.has_ids:
+            return self._replace(is_eager=True)
+        needs_ids = isinstance(restart, late_replies.NeedsIds | late_replies.NeedsEagerParties)
+        return self._replace(has_ids=self.has_ids or needs_ids)
 
 
 class ExternalValue(NamedTuple):
@@ -119,6 +128,7 @@ class Network:
         for who, machine in enumerate(machines):
             machine.context.followed = flow.followed_by(who)
         self.kinds = channel_kinds(roles, mode)
+        self._is_eager = mode.is_eager or any(kind.bound for kind in self.kinds.values())
         self._points: dict[Hashable, Point] = {}
         self._parties: dict[Hashable, Party] = {}
         self._steps: dict[tuple[int, Event], Transition] = {}
@@ -130,7 +140,7 @@ class Network:
     def start(self) -> tuple[GlobalState, list[Fault]]:
         firsts = [machine.start() for machine in self.machines]
         parties = [
-            Party(machine, first.point, decisions.first_records(interpreter is not None), interpreter)
+            Party(machine, first.point, decisions.first_records(interpreter is not None), interpreter, self._is_eager)
             for machine, first, interpreter in zip(self.machines, firsts, self._interpreters, strict=True)
         ]
         parties = [replace(party, first=party) for party in parties]
@@ -187,11 +197,24 @@ class Network:
             for position, queued, first in heads(queue, state.kind(channel)) if channel[1] == who != channel[0] else ():
                 for move in self._receptions(party, channel, queued):
                     yield move._replace(guard=both(first, move.guard), position=position)
+            if channel[1] == who != channel[0]:
+                yield from self._unheard(state, channel)
         for reply in party.at.replies:
             if reply.kind == "receive":
                 yield from self._from_outside(party, who, reply)
             elif reply.term is not REST:
                 yield Move(who, "after", both(party.waiting, reply.guard), Event("after", reply.term, None, reply.span))
+
+    def _unheard(self, state: GlobalState, channel: Channel) -> Iterator[Move]:
+        """The late messages of a peer that is not listened to. Over a reliable channel, all may be in the mailbox."""
+        (peer, who), kind, queue = channel, state.kind(channel), state.queues[channel]
+        if (is_open := state.parties[who].may_set_aside(self.names[peer])) is False:
+            return
+        arrived = [(n, *entry) for n, entry in enumerate(queue)] if kind == RELIABLE else heads(queue, kind)
+        for position, queued, is_there in arrived:
+            message = self.flow.delivered(who, queued.term)
+            guard = all_of([is_open, is_there, late_replies.is_late(state.parties[who], queued._replace(term=message))])
+            yield Move(who, "set aside", guard, Event("receive", message), peer=peer, position=position)
 
     def _receptions(self, party: Party, channel: Channel, queued: QueuedMessage) -> list[Move]:
         """What the party may do with a message, if it is the next."""
@@ -339,8 +362,13 @@ def _may_stay(party: Party, sender: Struct, kind: ChannelKind) -> Guard:
     """Whether a message that does not fit is left in its channel, since something else can end the wait."""
     if not kind.selective or kind.unordered:
         return kind.selective
-    others = [r for r in party.at.replies if r.term is not REST and t.plain(r.term.args[0]) is not sender]
-    return any_of([reply.guard for reply in others])
+
+    def is_only_from_sender(reply: Reply) -> Guard:
+        awaited = t.plain(reply.term.args[0])
+        is_named = reply.kind == "receive" and not t.flags_of(awaited) & (t.OPEN | t.PICKED)
+        return is_named and party.machine.context.unify(awaited, sender, {})
+
+    return any_of([unless(r.guard, is_only_from_sender(r)) for r in party.at.replies if r.term is not REST])
 
 
 def _is_open(term: Term) -> bool:
@@ -364,11 +392,10 @@ def _receptions(party: Party, queued: QueuedMessage) -> list[tuple[EntryKind, Gu
     fits = any_of([both(offer.guard, unify(offer.term, queued.term, {})) for offer in party.at.incoming])
     fits = fits is not False and both(fits, forms.fits(party.machine.context, queued.term))  # its own declaration
     stale, unwanted = late_replies.is_late(party, queued, fits=True), late_replies.is_late(party, queued)
-    late = any_of([both(fits, stale), unless(unwanted, fits), late_replies.is_late(party, queued, only_ignored=True)])
     admitted = party.machine.admits(party.at, Event("receive", queued.term))
     cases: dict[EntryKind, Guard] = {
         "receive": unless(fits, stale),
-        "set aside": late,
+        "set aside": either(both(fits, stale), unless(unwanted, fits)),
         "refuse": negate(either(fits, unwanted)),
     }
     return [*[(kind, both(admitted, guard)) for kind, guard in cases.items()], ("drop", negate(admitted))]

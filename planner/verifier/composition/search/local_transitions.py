@@ -17,7 +17,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, unless
 from planner.model.semantics.unification import EvaluationError
 from planner.verifier.composition import properties
-from planner.verifier.composition.product.state import GlobalState, Party
+from planner.verifier.composition.product.state import EXPIRED, GlobalState, Party
 from planner.verifier.composition.product.transitions import Move, Outcome, need_not_come
 from planner.verifier.composition.properties import Check, Hits
 from planner.verifier.composition.symbolic_product import SymbolicProduct
@@ -58,8 +58,9 @@ class LocalTransitions:
         keys: list[tuple[Hashable, ...]] = list(zip(parties, picked, strict=True))
         for channel, queue in state.queues.items():
             (sender, receiver), kind = channel, kinds.get(channel)
-            if parties[receiver].waiting is not False:
-                keys[receiver] += sender, queue if kind and kind.unordered else queue[0]
+            if (reader := parties[receiver]).waiting is not False:
+                sees_all = kind.unordered if kind else reader.is_eager and reader.recorded(EXPIRED)
+                keys[receiver] += sender, queue if sees_all else queue[0]
             if kind and kind.is_full(len(queue)):
                 keys[sender] += channel, len(queue)
         return [known.get(key) or known.setdefault(key, self._view(state, who)) for who, key in enumerate(keys)]

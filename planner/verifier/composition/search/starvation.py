@@ -107,7 +107,7 @@ def _wakes(who: int, move: Move) -> bool:
 
 
 def _reads(channel: Channel, message: Term | None, move: Move) -> bool:
-    if move.position is None or move.event is None or (move.peer, move.party) != channel:
+    if move.position is None or move.event is None or (move.peer, move.party) != channel or move.kind == "set aside":
         return False
     return message is None or t.plain(move.event.term) is message
 
