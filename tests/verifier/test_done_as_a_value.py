@@ -20,6 +20,7 @@ ORDERED = "done(order(self, shop, 2))"
     [
         (f"message ask(From, To, What: [{ORDERED}]).", "ask(shop, self, X)"),
         (f"message ask(From, To, What: [-{ORDERED}]).", "ask(shop, self, Y); ?X = -Y"),
+        (f"initially todo(G) if G = {ORDERED}.", "?todo(X)"),
         (f"pick({ORDERED}) possible.", "pick(X)"),
         (f"look({ORDERED}) senses fine.", "look(X)"),
         (f"secret about({ORDERED}).", "?U[shop] about(X)"),

@@ -69,7 +69,7 @@ def follows_data(theory: Theory, queries: Iterable[Query]) -> bool:
 
 
 def stated_terms(theory: Theory, query: Query) -> list[Term]:
-    """Every term that a run may meet, but for those in conditions and those that a step gains.
+    """Every term that a run may meet, but for those in `conditions` and those that a step gains.
 
     A variable can get its value from any of them, and a test may then take that value as a belief.
     """
@@ -79,7 +79,7 @@ def stated_terms(theory: Theory, query: Query) -> list[Term]:
     found += [law.head for group in theory.effects.values() for law in group]
     found += [law.head for group in theory.senses.values() for law in group]
     found += [term for group in theory.expects.values() for law in group for term in (law.head, *law.replies)]
-    found += [belief for statement in theory.initially for belief in statement.beliefs]
+    found += [term for first in theory.initially for term in (*first.beliefs, *terms_in(first.condition))]
     found += [belief.term for belief in (*theory.secrets, *theory.assumable, *query.given)]
     found += [declared.type.term for declared in theory.inputs.values()]
     found += {kind.term for declared in theory.messages.values() for form in declared.forms for kind in form}
