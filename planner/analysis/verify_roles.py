@@ -168,7 +168,8 @@ def _trusted(roles: Sequence[Problem], mode: Mode, composition: Composition) -> 
     if composition.may_loop and any(kind.lossy for kind in channel_kinds(roles, mode).values()):
         texts.append("a lossy channel does not lose every one of endlessly many messages")
     bounds = [*executor_bounds.unread(composition.may_overflow), *executor_bounds.oversized(composition.sends)]
-    own = [item for role in (roles if mode.system else roles[:1]) for item in assumptions(role.theory, role.query)]
+    relied_on = roles if mode.system or composition.follows_data else roles[:1]
+    own = [item for role in relied_on for item in assumptions(role.theory, role.query)]
     is_checked = mode.system and not composition.external_senders  # then only what is sensed is taken to be fresh
     flows = [
         item for item in own if item.kind in ("local", "sensed fresh") or (item.kind == "fresh" and not is_checked)

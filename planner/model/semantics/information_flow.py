@@ -97,8 +97,10 @@ def learns(evaluator: Evaluator, agent: Term, subject: Term, env: Env, through_v
     is_value = provenance.any_counts(identity)
     own = provenance.without_marks(subject.own) if through_variable and isinstance(subject, t.Traced) else ()
     was_picked = both(is_value, provenance.any_counts(own))
-    for case, atom in _as_fluent(evaluator.context, _fluent_in(subject, through_variable)):
-        counts = unless(case, was_picked if atom.key in evaluator.context.secrets else is_value)
+    for case, atom in as_fluent(evaluator.context, _fluent_in(subject, through_variable)):
+        named = provenance.of_fluent(atom)  # another role has sent the secret itself, and no value that equals it
+        was_sent = any_of([g for part in provenance.traced_parts(subject) for each, g in part.own if each is named])
+        counts = unless(case, unless(was_picked, was_sent) if atom.key in evaluator.context.secrets else is_value)
         if counts is not False:
             found += [(both(counts, g), e) for g, e in _learns_fluent(evaluator, agent, atom, env)]
     return [(guard, bound) for guard, bound in found if guard is not False]
@@ -131,12 +133,13 @@ def _fluent_in(subject: Term, through_variable: bool) -> Term:
     return fluent
 
 
-def _as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
+def as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
+    """Each fluent that a value may be, and when it is."""
     if context.theory.has_json and (fluent is t.NULL or t.is_record(fluent)):
         return []
     if records.is_maybe(fluent):
         given, value = record_matching.unwrapped(fluent)
-        return [(both(given, guard), atom) for guard, atom in _as_fluent(context, value)]
+        return [(both(given, guard), atom) for guard, atom in as_fluent(context, value)]
     if isinstance(fluent, Unknown):
         return [(context.unify(fluent, a, {}), a) for a in fluent.type.members or () if isinstance(a, Struct)]
     return [(True, fluent)] if isinstance(fluent, Struct) else []

@@ -109,6 +109,10 @@ class Composition:
         return bool(self._findings.told_outside) and self._flow.is_asked
 
     @property
+    def follows_data(self) -> bool:
+        return self._flow.is_on
+
+    @property
     def unconnected_peers(self) -> list[str]:
         """The peers that no run links to the first party by messages, not even through others."""
         linked = reachable([0], lambda who: [to for sender, to in self._findings.channels if sender == who])
@@ -232,7 +236,8 @@ class Composition:
         span = self._roles[0].query.span
         found = {check.value: self.finding(check) for check in Fit if check is not Fit.FRESH}
         if self._flow.trusters:
-            found[Fit.FRESH.value] = self._unless_lost_track(self.finding(Fit.FRESH), self._lost_in_a_role(None))
+            lost = self._lost_outside() or self._lost_in_a_role(None)
+            found[Fit.FRESH.value] = self._unless_lost_track(self.finding(Fit.FRESH), lost)
         if growth := self._growth:
             sender, receiver = map(self._name, growth.channel)
             grows = "grows without bound" if growth.repeats else "was still growing when the search stopped"
@@ -289,19 +294,20 @@ class Composition:
 
     def _untracked_flow(self, owner: Owner) -> str | None:
         """Why a value may go where the origins of messages do not show it."""
-        findings = self._findings
-        if self._flow.testers and Fit.FRESH in findings.charts:
+        if self._flow.testers and Fit.FRESH in self._findings.charts:
             return "a value that is taken to be `fresh` is not; leave that word out"
-        for teller, agent in findings.told_outside:
-            for hearer, sender in findings.heard_outside:
+        for who, machine in enumerate(self._search.network.machines if self._search else ()):
+            if who != owner and self._flow.ascribes_openly(machine.context):
+                return f"a first belief of {self._name(who)} about who knows a secret has a variable; list its cases"
+        return self._lost_outside() or self._lost_in_a_role(owner, owner is None and self._flow.system_asks_of_values)
+
+    def _lost_outside(self) -> str | None:
+        for teller, agent in self._findings.told_outside:
+            for hearer, sender in self._findings.heard_outside:
                 if teller != hearer and (agent is sender or flags_of(agent) or flags_of(sender)):
                     names = f"what {self._name(teller)} tells it on to {self._name(hearer)}"
                     return f"an agent that has no role may pass {names}; give it a role"
-        for who, machine in enumerate(self._search.network.machines if self._search else ()):
-            keys = self._flow.ascribed_openly(machine.context)
-            if who != owner and any(owner is not None or key not in machine.context.secrets for key in keys):
-                return f"a first belief of {self._name(who)} about who knows a secret has a variable; list its cases"
-        return self._lost_in_a_role(owner, owner is None and self._flow.system_asks_of_values)
+        return None
 
     def _lost_in_a_role(self, owner: Owner, across_roles: bool = False) -> str | None:
         """Only a role that hears and tells all by itself has no need of the origins that a tester drops."""

@@ -18,9 +18,9 @@ from planner.model.ast.theory import DONE, NOW, CountedBy, Flow, Holds, Property
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import records
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, any_of, both, negate, unless
+from planner.model.logic.formulas import Guard, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term
-from planner.model.semantics import provenance
+from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.solutions import Env, Solutions, total, under, when
@@ -232,22 +232,27 @@ class _SystemEvaluator(ConditionEvaluator):
         return self.reading.span
 
     def _flow(self, flow: Flow, env: Env) -> Solutions:
-        """Whether an agent is ignorant of a secret is for the role to say whose secret it is."""
+        """Whether an agent is ignorant of a fluent is for the roles to say whose secret it is."""
         agent, subject = self.context.resolve(flow.agent, env), self.context.resolve(flow.subject, env)
-        fluent = fluent_of(flow.subject if _is_input(flow.subject) else subject)
-        keepers = [
-            who
-            for who, machine in enumerate(self._network.machines)
-            if flow.relation == "learns" and isinstance(fluent, Struct) and fluent.key in machine.context.secrets
-        ]
-        if not keepers:
-            return super()._flow(flow, env)
-        is_value = provenance.any_counts(provenance.identity(subject))  # then it is asked about as both
-        found = [] if is_value is False else under(is_value, super()._flow(flow, env))
-        for who in keepers:
-            is_other = t.is_ground(agent) and self.context.unify(agent, self._network.names[who], {})
-            found += under(negate(is_other), self._ask(who, replace(flow, agent=agent, subject=fluent), env))
+        cases = information_flow.as_fluent(self.context, fluent_of(subject)) if flow.relation == "learns" else []
+        is_value = provenance.any_counts(provenance.identity(subject))  # then a secret is asked about as both
+        asked = [(case, fluent, who) for case, fluent in cases for who in self._keepers(fluent.key, is_value)]
+        needs_no_role = either(is_value, negate(any_of([case for case, _, _ in asked])))
+        found = [] if needs_no_role is False else under(needs_no_role, super()._flow(flow, env))
+        for case, fluent, who in asked:
+            is_keeper = t.is_ground(agent) and self.context.unify(agent, self._network.names[who], {})
+            found += under(unless(case, is_keeper), self._ask(who, replace(flow, agent=agent, subject=fluent), env))
         return found
+
+    def _keepers(self, fluent: t.Key, is_value: Guard) -> list[int]:
+        """Where no role declares it, a first belief such as `U[spy] ill` makes it a secret, unless it is a value."""
+        contexts = [machine.context for machine in self._network.machines]
+        firsts = [] if is_value is not False else self._state.parties
+        return [who for who, context in enumerate(contexts) if fluent in context.secrets] or [
+            who
+            for who, party in enumerate(firsts)
+            if party.first and (2, fluent) in (*party.first.point.store.buckets, *contexts[who].defaults)
+        ]
 
     def _ask(self, who: int, atom: Holds | Flow, env: Env) -> Solutions:
         """The atom has been resolved. The role's store has all that was told, since a rule may ask who learns."""

@@ -27,11 +27,11 @@ from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.instantiation import LIST_SIZES, realistic
 from planner.symbolic.solver.smt import Z3, EagerSolver
 from planner.verifier.composition.monitor import Monitor
-from planner.verifier.composition.product.data_flow import DataFlow, first_with_input
+from planner.verifier.composition.product.data_flow import DataFlow, ascribed, first_with_input
 from planner.verifier.composition.product.dependencies import RestartSearch, Topology
 from planner.verifier.composition.product.late_replies import NeedsEagerParties
 from planner.verifier.composition.product.state import Channel, GlobalState, Party
-from planner.verifier.composition.product.transitions import ExternalValue, Mode, Move, Network, Outcome
+from planner.verifier.composition.product.transitions import ExternalValue, Mode, Move, Network, Outcome, message_read
 from planner.verifier.composition.properties import Caveat, Check, Ends, Hits
 from planner.verifier.composition.replay import GroundTrace, ProductReplay
 
@@ -185,10 +185,12 @@ class SymbolicProduct(SymbolicDomain):
             self.findings.sends.setdefault(move.event.term, move.event)
         if move.kind == "send" and move.peer is not None:
             self.topology.add_channel(move.party, move.peer)
-        if move.kind == "receive" and move.event and move.event.term.args[2:] and move.peer is not None:
-            echoed = self.network.flow.overstated(move.party, move.peer, state.parties[move.party])
-            self.findings.overstated.update(echoed)
         outcome = self.network.follow(state, move, serial)
+        if move.kind == "receive" and outcome.event and move.peer is not None:
+            flow, who = self.network.flow, move.party
+            self.findings.overstated.update(flow.overstated(who, move.peer, outcome.event))
+            if flow.is_understated(who, move.peer, state.parties[who], message_read(state, move).term):
+                self._bypass({who})
         self._note_ascribed(move.party, outcome.party)
         return outcome
 
@@ -203,12 +205,15 @@ class SymbolicProduct(SymbolicDomain):
 
     def _note_ascribed(self, who: int, party: Party) -> None:
         names = self.network.names
-        for agent, _, _ in self.network.flow.ascribed(party):
+        for agent, _, _ in ascribed(party):
             self._bypass_all_but(who, next((peer for peer, name in enumerate(names) if name is agent), None))
 
     def _bypass_all_but(self, teller: int, hearer: int | None) -> None:
         """A role's own record of who was told what is the whole truth, until something is told without it."""
-        self.findings.bypassed.update(set(range(len(self.roles))) - {teller, hearer})
+        self._bypass(set(range(len(self.roles))) - {teller, hearer})
+
+    def _bypass(self, parties: set[int]) -> None:
+        self.findings.bypassed.update(parties)
         if not self._relied_on.isdisjoint(self.findings.bypassed):
             raise RestartSearch
 

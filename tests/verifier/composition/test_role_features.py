@@ -92,6 +92,8 @@ def about_the_secret(a, b, common=""):
         ("post(X) causes B[spy] X. initially B[a] ill.", "fails"),
         ("post(_) may cause B[spy] ill.", "fails"),
         ("secret ill. post(_) may cause B[spy] ill.", "fails"),
+        ("post(_) causes M[self] B[spy] ill.", "fails"),
+        ("post(_) causes -B[spy] ill. post(_) may cause B[c] got(1), -B[c] ill.", "holds"),
         ("initially B[spy] ill.", "fails"),
         ("initially B[_] ill.", "unknown"),
         ("post(_) causes U[spy] ill.", "holds"),
@@ -141,6 +143,7 @@ REPLIES = "query q: do m(a, self, V); {}; m(self, a, 1)."
     ("law", "steps", "peer"),
     [
         ("initially todo(leak).", "?todo(F)", "skip"),
+        ("initially todo(G) if G in [leak].", "?todo(F)", "skip"),
         ("go causes todo(leak).", "go; ?todo(F)", "skip"),
         ("which(leak) is skip.", "which(F)", "skip"),
         ("input f: [leak, other].", "?F = $f", "skip"),
@@ -178,6 +181,100 @@ def test_a_lost_origin_shows_no_sometimes(test, verdict):
         agent c. query q: do m(b, self, V); {test}; m(self, d, V).
         agent d. query q: do m(c, self, _)."""
     assert verified(text).properties[-1].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("common", "b", "asked"),
+    [
+        ("input x: int.", "m(self, a, $x)", "$x"),
+        ("secret pin(_). initially pin(3).", "?pin(N); m(self, a, N)", "pin(_)"),
+    ],
+)
+@pytest.mark.parametrize(("test", "verdict"), [("skip", "fails"), ("?came_from(b, V)", "unknown")])
+def test_a_role_that_tests_origins_does_not_see_what_it_shares_with_its_peer(common, b, asked, test, verdict):
+    a = f"query q: do m(b, self, V); {test}; m(self, spy, V) never learns(spy, {asked})."
+    text = f"system s. {ACTS} {common} agent a. {a} agent b. query q: do {b}."
+    assert verified(text).properties[-1].verdict == together(text)[-1].verdict == verdict
+
+
+@pytest.mark.parametrize("found", ["?pin(N)", "?size($x, N)", "?N = ill"])
+@pytest.mark.parametrize(("told", "verdict"), [("N", "fails"), ("3", "holds")])
+def test_a_value_that_was_looked_up_is_the_same_for_its_receiver(found, told, verdict):
+    a = f"secret ill, pin(_). initially pin(3). input x: int. size(_, 3). query q: do {found}; m(self, b, N)"
+    b = "query q: do m(a, self, _) never got(V), learns(spy, V)."
+    text = f"system s: never B[b] got(V), learns(spy, V). {ACTS} agent a. {a}; m(self, spy, {told}). agent b. {b}"
+    assert [each.verdict for each in verified(text).properties[6:]] == [verdict, verdict]
+
+
+@pytest.mark.parametrize(("law", "verdict"), [("ill", "fails"), ("-ill", "fails"), ("M[self] ill", "holds")])
+def test_a_role_that_comes_to_believe_a_secret_has_learnt_it(law, verdict):
+    a, b = "secret ill. query q: do k(self, b).", f"k(a, self) causes {law}. query q: do k(a, self)."
+    assert answer("never learns(b, ill)", a, b) == verdict
+
+
+def test_what_a_peer_has_ascribed_stays_learnt():
+    b = f"local calm. calm causes U[spy] ill. {HINTS[:-1]}; calm."
+    assert answer("goal not learns(spy, ill)", f"{SENDS_SECRET}.", b) == "fails"
+
+
+@pytest.mark.parametrize(("told", "verdict"), [("N", "fails"), ("3", "holds")])
+def test_a_peer_can_read_a_value_out_of_another_roles_secret(told, verdict):
+    b = f"k(a, self) causes pin(3). query q: do k(a, self); ?pin(N); m(self, spy, {told})."
+    assert answer("never learns(spy, pin(_))", "secret pin(_). query q: do k(self, b).", b) == verdict
+
+
+@pytest.mark.parametrize("claim", ["never learns(spy, $x)", "never B[b] got(L), learns(spy, L)"])
+def test_an_unknown_value_may_name_a_secret_in_a_systems_property(claim):
+    a = "secret ill. input x: [ill, ok]. query q: do m(self, b, $x)."
+    assert answer(claim, a, HINTS) == "fails"
+    assert answer(claim, a, KEEPS) == "holds"
+
+
+def test_a_first_belief_of_ignorance_counts_in_a_systems_property():
+    a, claim = "initially ill, U[spy] ill. query q: do m(self, b, ill).", "goal F in [ill], learns(spy, F)"
+    assert answer(claim, a, KEEPS) == "fails"
+    assert answer(claim, a, PASSES_ON) == "holds"
+
+
+def test_one_open_first_belief_is_not_excused_by_a_secret_of_the_same_name():
+    a = "secret pin(_, _). leak :- learns(spy, pin(2, _)). query q: do k(self, b)."
+    b = "secret pin(1, _). initially B[spy] pin(2, _). query q: do k(a, self)."
+    assert answer("never B[a] leak", a, b) == "unknown"
+
+
+@pytest.mark.parametrize(("sent", "verdict"), [("m(self, c, 1)", "fails"), ("k(self, c)", "holds")])
+def test_an_agent_with_no_role_may_return_a_roles_own_value(sent, verdict):
+    a = f"query q: do {sent}; m(c, self, _: int)."
+    assert answer("never B[a] got(V), came_from(a, V)", a, "query q: do skip.") == verdict
+
+
+@pytest.mark.parametrize(("told", "verdict"), [("c", "unknown"), ("d", "holds")])
+def test_a_fresh_value_is_not_followed_through_an_agent_with_no_role(told, verdict):
+    a = f"input x: int. query q: do m(self, {told}, $x); m(b, self, _: fresh int)."
+    assert answer("", a, "query q: do m(c, self, V: int); m(self, a, V).") == verdict
+
+
+def test_the_sender_of_an_empty_message_proves_nothing_by_an_assumed_echo():
+    a = "input x: int. query q: do m(self, b, $x); k(W, self); m(self, spy, W) goal learns(spy, $x)."
+    b = "query q: do m(a, self, V); ?came_from(a, V); k(self, a)."
+    assert verified(f"system s. {ACTS} agent a. {a} agent b. {b}").properties[-1].verdict == "unknown"
+
+
+def test_what_a_peer_takes_on_trust_is_listed_under_with():
+    a = "input x: int. query q: do m(self, b, $x); k(self, spy) never learns(spy, $x)."
+    b = "local h(_). h(_) senses tag(H: fresh int). query q: do m(a, self, V); h(V); ?tag(H); m(self, spy, H)."
+    report = compose(ACTS, a=a, b=b)
+    assert report.holds
+    assert any("`H` in `h` is `fresh`" in each.message for each in report.assumptions)
+
+
+@pytest.mark.parametrize(
+    ("named", "steps"), [("lit", "(off | on)"), ("lit", "(on | off)"), ("-lit", "(on | off)"), ("done(on)", "on")]
+)
+def test_the_condition_of_a_first_belief_can_name_what_a_variable_will_test(named, steps):
+    laws = f"initially todo(G) if G = {named}. local on, off. on causes lit. off causes -lit."
+    a = f"{laws} query q: do {steps}; k(self, b); ?todo(F); if F then k(self, spy) end."
+    assert answer("never done(k(a, spy))", a, "query q: do k(a, self).") == "fails"
 
 
 def test_a_fluent_in_a_variable_needs_the_name_of_a_role():

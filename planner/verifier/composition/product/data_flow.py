@@ -37,7 +37,7 @@ from planner.model.ast.theory import (
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.formulas import Guard, any_of, both, negate, unless
+from planner.model.logic.formulas import Guard, any_of, both, unless
 from planner.model.logic.terms import GIVEN, Struct, Term, Traced
 from planner.model.plans import graph as plans
 from planner.model.semantics import information_flow, provenance
@@ -51,11 +51,13 @@ from planner.model.semantics.context import (
 )
 from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
 from planner.model.semantics.solutions import Env
-from planner.model.semantics.store import LAPSED, TOLD, Store
+from planner.model.semantics.store import LAPSED, TOLD, Store, is_belief
+from planner.model.step.events import Event, Point, Transition
 from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition.product.state import GlobalState, Party
 
 _OWNED = "owned "  # (position of a party, name of one of its receptions)
+_ASCRIBED = "ascribed"  # (agent, fluent): the party has believed, or ceased to rule out, that the agent knows it
 
 
 class DataFlow:
@@ -76,7 +78,7 @@ class DataFlow:
         self._traces_senders = any(flow.relation == "came_from" for flow in of_all)
         self.system_asks_of_values = any(var.name != "_" for var in t.variables(*[flow.subject for flow in of_all]))
         self.is_asked = any(self._asked)
-        self._is_on = len(roles) > 1 and bool(self.trusters or self.is_asked)
+        self.is_on = len(roles) > 1 and bool(self.trusters or self.is_asked)
         # A value that a role holds may have begun in any other, and have reached the observer from there.
         self._follows_all = any(TrackedHistory(role.theory, role.query).receptions for role in roles)
         self._follows_fluents = any("learns" in asked for asked in self._asked)
@@ -92,10 +94,13 @@ class DataFlow:
         asking = [needs for needs, asked in zip(found, self._asked, strict=True) if "learns" in asked]
         fluents = {key: None for needs in asking for key in needs.fluents}
         any_fluent = any(needs.any_fluent for needs in asking)
+        secrets = {secret.term.key for role in self._roles for secret in role.theory.secrets if is_named(secret.term)}
+        secrets = secrets.union(*[needs.unknown_to_others for needs in found]) if asking else set()
         curious = self.trusters | {who for who, asked in enumerate(self._asked) if "came_from" in asked}
         for who, needs in enumerate(found):
             needs.events, needs.any_event = events, any_event
             needs.fluents, needs.any_fluent = needs.fluents | fluents, needs.any_fluent or any_fluent
+            needs.unknown_to_others |= set() if who in self.testers else secrets  # to mark what it reads out of one
             needs.senders |= bool(curious - {who})
             needs.receptions |= self._follows_all
             needs.counted = self._counted(self._roles[who], of_all)
@@ -114,24 +119,29 @@ class DataFlow:
 
     def followed_by(self, who: int) -> frozenset[Term]:
         """The senders whose messages come to this party with their true origins, and so need not be taken to echo."""
-        is_exact = self._is_on and who not in self._echoing
+        is_exact = self.is_on and who not in self._echoing
         return frozenset([name for peer, name in enumerate(self._names) if is_exact and peer not in self.testers])
 
-    def overstated(self, who: int, sender: int, party: Party) -> list[Term]:
-        """The origins that a role's message is taken to echo only because one of the two tests origins."""
+    def overstated(self, who: int, sender: int, taken: Event) -> list[Term]:
+        """The origins that a role's message may have only because one of the two tests origins, and so it echoes."""
         if self.testers.isdisjoint((who, sender)) or not (self._system or who):
             return []
-        name, unify = self._names[sender], party.machine.context.unify
-        told = [fact.args for fact, _ in party.point.store.family((TOLD, None))]
-        true = provenance.of_sender(name)
-        return [origin for agent, origin in told if origin is not true and unify(agent, name, {}) is not False]
+        true = provenance.of_sender(self._names[sender])
+        return [origin for origin, _ in provenance.origins_of(taken.term) if origin is not true]
+
+    def is_understated(self, who: int, sender: int, party: Party, message: Struct) -> bool:
+        """Whether a tester loses an origin that it can name, such as an input of all roles, and no echo restores it."""
+        origins = provenance.origins_of(self.local(who, message)) if who in self.testers else ()
+        named = [o for o, _ in origins if o.name == FLUENT or (o.name == GIVEN and self._owner(o) is None)]
+        return any(party.point.store.get(Struct(TOLD, (self._names[sender], origin))) is not True for origin in named)
 
     def sent(self, who: int, context: Context, message: Struct) -> tuple[Term, ...]:
         """The content of a message as it travels."""
-        if not self._is_on:
+        if not self.is_on:
             return t.plain_struct(message).args[2:]
         held = information_flow.content(context, message) if self._follows_fluents else []
-        return tuple([self.shared(who, _marked(context, arg, held) if held else arg) for arg in message.args[2:]])
+        content = [_marked(context, arg, held) if held else arg for arg in message.args[2:]]
+        return tuple([self.shared(who, _identified(arg)) for arg in content])
 
     def delivered(self, who: int, message: Struct) -> Struct:
         if who in self.testers or not message.flags & t.TRACED:
@@ -195,36 +205,53 @@ class DataFlow:
 
     def _told_by(self, party: Party) -> Iterator[tuple[Term, Term, Guard]]:
         yield from [(fact.args[0], fact.args[1], guard) for fact, guard in party.point.store.family((TOLD, None))]
-        yield from self.ascribed(party)
+        yield from [(agent, provenance.of_fluent(fluent), guard) for agent, fluent, guard in ascribed(party)]
 
-    def ascribed(self, party: Party) -> Iterator[tuple[Term, Term, Guard]]:
-        """Each agent that knows a watched fluent by the party's laws alone, as with `hint causes B[spy] ill`.
+    def recorded(self, context: Context, step: Transition) -> Point:
+        """The point after a step, or the first, with what the step gives away that no origin of a message shows."""
+        if not self.is_on:
+            return step.point
+        store, name = step.point.store.draft(), context.theory.agent
+        for guard, belief in _new_beliefs(context, step) if self._follows_fluents else ():
+            if (known := _knower(context, belief)) is not None:
+                origin = provenance.of_fluent(belief.args[-1])
+                was_sent = any_of([g for each, g in provenance.origins_of(belief) if each is origin and known is name])
+                store.add(t.plain_struct(Struct(_ASCRIBED, (known, belief.args[-1]))), unless(guard, was_sent))
+        is_traced = self._traces_senders and self._names.index(name) not in self.testers
+        if is_traced and step.event and step.event.kind == "send" and step.event.term.args[2:]:
+            # An agent with no role may echo even a constant, and puts no mark on it as a role would.
+            store.add(Struct(TOLD, (t.plain(step.event.term.args[1]), provenance.of_sender(name))), True)
+        return step.point._replace(store=store.finish())
 
-        Unless the fluent is the party's own secret, any change leaves a lapse. It matters only after a doubt, which
-        leaves no belief in the store.
-        """
-        if not self._follows_fluents:
-            return
-        store, context = party.point.store, party.machine.context
-        families = [(kind, key) for kind, key in store.buckets if kind in (2, LAPSED) and key and context.watches(key)]
-        for kind, key in families:
-            for fact, guard in store.family((kind, key)):  # 2 is for beliefs about what one other agent believes
-                agent, fluent = t.plain_struct(fact).args
-                counts: Guard = fact.name == LAPSED or fact.name[0] == "B"
-                if fact.name == LAPSED and key not in context.secrets:
-                    is_ignorant = information_flow.is_ignorant(party.machine.evaluator(party.point), agent, fluent)
-                    counts = _may_doubt(context.theory, key) and negate(is_ignorant)
-                if isinstance(fluent, Struct) and (known := both(guard, counts)) is not False:
-                    yield agent, provenance.of_fluent(fluent), known
+    def ascribes_openly(self, context: Context) -> bool:
+        """Whether a first belief with a variable says that someone knows a watched fluent. No store holds that."""
+        facts = [fact for group in context.defaults.values() for _, fact, _ in group]
+        return self._follows_fluents and any(_knower(context, fact) is not None for fact in facts)
 
-    def ascribed_openly(self, context: Context) -> set[t.Key]:
-        """The watched fluents that first beliefs with a variable say someone knows. No store holds such a belief."""
-        return {
-            key
-            for (kind, key), group in context.defaults.items()
-            if self._follows_fluents and kind == 2 and key and context.watches(key)
-            if any(fact.name[0] == "B" for _, fact, _ in group)
-        }
+
+def _new_beliefs(context: Context, step: Transition) -> list[tuple[Guard, Struct]]:
+    """Those that a step gains or, if they are about another agent, no longer rules out."""
+    if step.event:
+        return [(c.guard, c.literal.fact) for c in step.changes if c.sure or c.literal.subject[1:]]
+    first = list(step.point.store)
+    lapses = [(g, fact.args) for key in context.secrets for fact, g in step.point.store.family((LAPSED, key))]
+    return [(g, fact) for fact, g in first if is_belief(fact)] + [(g, Struct("B+", args)) for g, args in lapses]
+
+
+def _knower(context: Context, belief: Struct) -> Term | None:
+    """Who knows a watched fluent, by this belief of a party. That may be the party, unless it is its own secret."""
+    fluent = t.peel(belief.args[-1])
+    if not (isinstance(fluent, Struct) and context.watches(fluent.key)):
+        return None
+    if len(belief.args) == 1:
+        return None if fluent.key in context.secrets else context.theory.agent
+    return belief.args[0] if belief.name in ("B+", "B-") else None
+
+
+def ascribed(party: Party) -> Iterator[tuple[Term, Term, Guard]]:
+    """Each agent and watched fluent that it knows by the party's beliefs alone, as with `hint causes B[spy] ill`."""
+    buckets = [bucket for (kind, _), bucket in party.point.store.buckets.items() if kind == _ASCRIBED]
+    return ((fact.args[0], fact.args[1], guard) for bucket in buckets for fact, guard in bucket.facts.items())
 
 
 def first_with_input(roles: Sequence[Problem], who: int, name: str) -> int:
@@ -234,13 +261,6 @@ def first_with_input(roles: Sequence[Problem], who: int, name: str) -> int:
         return who
     texts = [role.theory.system and role.theory.system.span.source.text for role in roles]
     return texts.index(system.span.source.text)
-
-
-def _may_doubt(theory: Theory, fluent: t.Key) -> bool:
-    """Whether a law may give up a belief about the fluent with none in its place, as `may cause` does."""
-    laws = [law for group in theory.effects.values() for law in group if law.condition or not law.sure]
-    topics = [strip_prefixes(belief) for law in laws for belief in law.beliefs]
-    return any(not is_named(topic) or topic.key == fluent for topic in topics)
 
 
 def echoes(party: Party, message: Struct) -> Iterator[tuple[Term, Guard]]:
@@ -369,6 +389,16 @@ def _marked(context: Context, term: Term, held: Sequence[tuple[Guard, Struct, bo
     via = provenance.union([(provenance.of_fluent(fluent), guard) for guard, fluent, _ in held if fluent is whole])
     args = tuple([provenance.trace(_marked(context, arg, held), via=via) for arg in bare.args])
     return provenance.inherit(Struct(bare.name, args), term)
+
+
+def _identified(term: Term) -> Term:
+    """A value that was looked up is known by what it was read out of. Its receiver's name for it must not hide that."""
+    if isinstance(term, Traced):
+        own = provenance.identity(Traced(t.NIL, term.own, term.via))
+        return provenance.trace(provenance.inherit(_identified(term.value), term), own)
+    if isinstance(term, Struct) and term.flags & t.TRACED:
+        return Struct(term.name, tuple(map(_identified, term.args)))
+    return term
 
 
 def _renamed(term: Term, rename: Callable[[Struct], Struct | None]) -> Term:

@@ -138,7 +138,7 @@ class Network:
         self._timed = [mode.has_ids and _can_be_late(machine) for machine in machines]
 
     def start(self) -> tuple[GlobalState, list[Fault]]:
-        firsts = [machine.start() for machine in self.machines]
+        firsts = [self._recorded(machine, machine.start()) for machine in self.machines]
         parties = [
             Party(machine, first.point, decisions.first_records(interpreter is not None), interpreter, self._is_eager)
             for machine, first, interpreter in zip(self.machines, firsts, self._interpreters, strict=True)
@@ -298,12 +298,17 @@ class Network:
 
     def _step(self, party: Party, event: Event, serial: Term | None) -> Transition:
         if serial is not None:
-            return party.machine.step(party.point._replace(serial=serial), party.at, event)
+            return self._recorded(
+                party.machine, party.machine.step(party.point._replace(serial=serial), party.at, event)
+            )
         key = id(party.at), event  # the role keeps its options, so no other gets their `id`
         if key not in self._steps:
-            step = party.machine.step(party.point, party.at, event)
+            step = self._recorded(party.machine, party.machine.step(party.point, party.at, event))
             self._steps[key] = step._replace(point=self._points.setdefault((party.name, step.point.key()), step.point))
         return self._steps[key]
+
+    def _recorded(self, machine: Machine, step: Transition) -> Transition:
+        return step._replace(point=self.flow.recorded(machine.context, step))
 
     def _party(self, old: Party, point: Point, records: Records) -> Party:
         key = id(point), frozenset(records.items())
