@@ -26,7 +26,7 @@ from planner.verifier.composition.product.transitions import ExternalValue, Mode
 from tests.differential.generator.flows import flows
 from tests.verifier.composition.composing import PATIENCE, roles_of
 
-SEEDS = range(16)
+SEEDS = range(24)
 
 
 class TrackingAll(DataFlow):
@@ -151,7 +151,7 @@ def _compare_with_peers(theories, expected, drawn):
 @pytest.mark.slow
 def test_no_short_cut_changes_a_verdict():
     tally = Counter(holds for seed in SEEDS for holds in compare(flows(seed), seed % 2 * 10**6))
-    assert min(tally[True], tally[False]) >= 6
+    assert min(tally[True], tally[False]) >= 8
 
 
 if __name__ == "__main__":
