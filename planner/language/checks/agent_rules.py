@@ -38,7 +38,7 @@ def warnings(index: UseIndex) -> Iterator[Diagnostic]:
 
 def _no_message(index: UseIndex, term: Struct, span: Span, what: str) -> Diagnostic:
     messages = index.theory.messages
-    hint = other_arity(term.key, messages) or suggest(term.name, (name for name, _ in messages))
+    hint = other_arity(term.key, messages) or suggest(term.name, index.names_for(term, messages))
     return Diagnostic(
         f"{what}, and `{term.name}` is none", span, hint or f"declare it with {message_declaration(term)}"
     )
@@ -75,7 +75,7 @@ def _events(index: UseIndex, agent: n.AgentRules) -> Iterator[Diagnostic]:
     for expiry in agent.expiries:
         if expiry.event.key not in index.events:
             name, known = expiry.event.name, index.events
-            hint = other_arity(expiry.event.key, known) or suggest(name, (name for name, _ in known))
+            hint = other_arity(expiry.event.key, known) or suggest(name, index.names_for(expiry.event, known))
             yield Diagnostic(f"`{name}` is no message, action or event", expiry.span, hint)
 
 

@@ -123,7 +123,7 @@ def _read_fluent(index: UseIndex, fluent: Struct, use: Use) -> Iterator[Diagnost
 def _not_an_event(index: UseIndex, event: Term, use: Use) -> Diagnostic:
     hint = None
     if is_named(event):
-        hint = other_arity(event.key, index.events) or suggest(event.name, (name for name, _ in index.events))
+        hint = other_arity(event.key, index.events) or suggest(event.name, index.names_for(event, index.events))
         if event.key in index.theory.procedures:
             hint = f"`{event.name}` is a procedure, which leaves no trace: name one of its steps"
     word = "done" if "done" in use.span.text else "before"

@@ -98,7 +98,7 @@ class _Names:
         if arity := other_arity(part.key, self.known):
             known = min(key for key in self.known if key[0] == part.name)
             return Diagnostic(arity, use.place(part), f"did you mean `{pattern(known)}`?")
-        names = [*(name for name, _ in self.known), *(f"${name}" for name in self.theory.inputs)]
+        names = [*self.index.names_for(part, self.known), *(f"${name}" for name in self.theory.inputs)]
         hint = f"did you mean `${part.name}`?" if part.name in self.theory.inputs else suggest(part.name, names)
         hint = hint or "check the spelling: a property about an unknown name would prove nothing"
         return Diagnostic(f"`{part.name}` occurs in a property and nowhere else in the spec", use.place(part), hint)

@@ -71,7 +71,7 @@ def _unknown_step(index: UseIndex, step: Struct, use: Use) -> Diagnostic:
     elif step.key in index.theory.rules or any(_has_key(made, step.key) for made in index.of("written")):
         hint = f"to test it, write `?{step.name}{'(…)' if step.args else ''}`"
     else:
-        hint = suggest(step.name, (name for name, _ in known)) or declaration_for(step, index.theory.agent)
+        hint = suggest(step.name, index.names_for(step, known)) or declaration_for(step, index.theory.agent)
     return Diagnostic(f"`{step.name}` is no procedure, message or action", use.place(step), hint)
 
 
@@ -154,7 +154,7 @@ def _replies(index: UseIndex) -> Iterator[Diagnostic]:
         if not isinstance(use.owner, n.Expects):
             continue
         if term.key not in theory.messages:
-            hint = other_arity(term.key, theory.messages) or suggest(term.name, (k[0] for k in theory.messages))
+            hint = other_arity(term.key, theory.messages) or suggest(term.name, index.names_for(term, theory.messages))
             hint = hint or f"declare it with {message_declaration(term)}"
             yield Diagnostic(f"`expects` relates messages, and `{term.name}` is none", use.place(term), hint)
         elif direction(term, theory.agent) == ("out" if use.role == "reply" else "in"):
@@ -168,7 +168,7 @@ def _costs(index: UseIndex) -> Iterator[Diagnostic]:
     steps = {step.key for step, _ in index.calls("step")}  # an unknown step has its own error
     for cost in index.theory.costs:
         if cost.head.key not in known and cost.head.key not in steps:
-            hint = other_arity(cost.head.key, known) or suggest(cost.head.name, (name for name, _ in known))
+            hint = other_arity(cost.head.key, known) or suggest(cost.head.name, index.names_for(cost.head, known))
             yield Diagnostic(f"`{cost.head.name}` has a cost, but is no message or action", cost.span, hint)
         if isinstance(cost.amount, Fraction) and cost.amount < 0:
             yield Diagnostic("a cost cannot be negative", cost.span)

@@ -63,7 +63,8 @@ def _inputs(index: UseIndex) -> Iterator[Diagnostic]:
 def _part(index: UseIndex, part: Struct, use: Use) -> Iterator[Diagnostic]:
     if part.name == t.INPUT and part.args[0] not in index.theory.inputs:
         name = str(part.args[0])
-        hint = suggest(f"${name}", (f"${known}" for known in index.theory.inputs))
+        inputs = [x for x in index.theory.inputs.values() if x.span.line in (x.span.source.marks or [x.span.line])]
+        hint = suggest(f"${name}", (f"${known.name}" for known in inputs))  # an importer's own stand for no line
         hint = hint or f"declare it, as in `input {name}: text.`"
         yield Diagnostic(f"there is no input `${name}`", use.place(part), hint)
     elif pick := types.as_pick(part):

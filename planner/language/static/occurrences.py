@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
-from planner.language.patterns import called
+from planner.language.patterns import called, direction
 from planner.language.syntax.lexer import locate
-from planner.model.ast import agent_rules
+from planner.model.ast import agent_rules, lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Span
 from planner.model.graphs import reachable
@@ -89,6 +89,17 @@ class UseIndex:
 
     def calls(self, *roles: Role) -> Iterator[tuple[Struct, Use]]:
         return ((use.term, use) for use in self.of(*roles) if isinstance(use.term, Struct))
+
+    def names_for(self, written: Struct, keys: Iterable[Key]) -> list[str]:
+        """The names that may be suggested in its place: no generated one, and no service's message the wrong way."""
+        theory = self.theory
+        imported = [(step.key, use) for step, use in self.calls("step") if use.span.source.marks]
+        unfit = {key for key, _ in imported if key in theory.procedures or key in theory.senses}
+        laws = [law for law in flat(theory.expects) if law.span.source.made_from]
+        asked, replies = {law.head.key for law in laws}, {reply.key for law in laws for reply in law.replies}
+        way = direction(written, theory.agent) if written.args[1:] else None
+        unfit |= replies - asked if way == "out" else asked - replies if way == "in" else set()
+        return [name for name, arity in keys if (name, arity) not in unfit and not lookups.is_generated(name)]
 
     def _property_rules(self) -> set[n.Rule]:
         """The rules that a property reads, however indirectly."""

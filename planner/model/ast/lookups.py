@@ -39,6 +39,10 @@ def is_bookkeeping(event: Struct) -> bool:
     return not (is_call(event) or is_look_up) or event.name.startswith(pick_name(""))
 
 
+def is_generated(name: str) -> bool:
+    return not name.isidentifier() or name == SEES or name.startswith(pick_name(""))
+
+
 def key_of(source: ComesFrom) -> list[Var]:
     asked = t.variables(source.step)
     return [var for var in t.variables(source.fluent) if var in asked]

@@ -2,6 +2,7 @@
 
 import pytest
 
+import planner
 from planner.language import load, load_text
 from planner.language.syntax.lexer import within
 from planner.model.diagnostics import DylogError
@@ -38,3 +39,21 @@ def test_a_value_that_one_denies_can_be_tested_for_its_denial(diagnose):
 def test_one_denies_only_under_a_key_that_has_a_value_and_makes_nothing_true(expect):
     expect("warning", ORDERS + "always -▸status(o2, third).", "makes `status(o2, third)` true or false")
     expect("warning", ORDERS + "never ▸status(o1, third).", "makes `status(o1, third)` true (")
+
+
+@pytest.mark.parametrize(
+    ("used", "slip", "hint"),
+    [
+        ("support/facts.dylog", "tell refund_order(self, shop, _) if true.", "did you mean `refund`?"),
+        ("support/facts.dylog", "told refunds(shop, self, _, _) if true.", "did you mean `refund_reply`?"),
+        ("support/facts.dylog", "p is model_see(self, a, b).", "declare it"),
+        ("arazzo/checkout.arazzo.yaml", "p is total_passes.", "define it"),
+        ("arazzo/checkout.arazzo.yaml", "p is checkout_end.", "did you mean `checkout`?"),
+        ("arazzo/checkout.arazzo.yaml", "p is ?$unsent = 1.", "declare it"),
+    ],
+)
+def test_a_suggestion_names_only_what_may_be_written_there(used, slip, hint):
+    program = "any_calls(shop)" if "support" in used else "checkout"
+    with pytest.raises(DylogError) as error:
+        planner.load(text=f'agent me. use "{(SPECS / used).as_posix()}". {slip} query q: do {program}.')
+    assert error.value.diagnostics[0].hint.startswith(hint)
