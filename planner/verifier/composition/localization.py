@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
@@ -156,11 +156,7 @@ class _Counterexample:
         for suspect in steps or self._refused(items):
             return marking.with_way_out(suspect, items, self._is_choice, self._avoids)
         act = last_act(items)
-        ranks: list[Callable[[Item], bool]] = [self._is_related, is_timeout]
-        if prop and prop.kind in ("always", "never"):
-            ranks += [marking.guards_of(act), self._is_choice]
-        else:
-            ranks += [lambda x: x.kind == "test" or self._is_choice(x)]
+        ranks = [self._is_related, lambda x: x.kind == "test" or is_timeout(x) or self._is_choice(x)]
         suspects = [x for x in items if self.moves[x] >= (self.loop or 0) and (self.check or self.loop is not None)]
         found = marking.searched(suspects, ranks, self._avoids)
         found = found or self._misleading_law([x for x in items if x.literal and x.literal.fluent.key in self.read])
@@ -185,6 +181,11 @@ class _Counterexample:
         return item.is_act and len(self.states[self.moves[item]].parties[self.who(item)].at.order) > 1
 
     def _is_related(self, item: Item) -> bool:
+        """A test that reads what the property reads, or a time-out on which its party gives up and does not retry."""
+        if is_timeout(item):
+            acts = [x for x in self.items if x.party == item.party and x.is_act]
+            following = [x.span for x in acts if x.position > item.position][:1]
+            return not any(x.span in following for x in acts if x.position < item.position)
         return item.kind == "test" and not self.read.isdisjoint(self._read_by(item))
 
     def _avoids(self, item: Item) -> str | None:

@@ -12,7 +12,8 @@ from tests.support import PATIENCE
 
 SPECS = ROOT / "specs"
 # A spec, its query, and for each property that fails the text of the faulty line. `True` says that it is the marked
-# place. With `False` it is only cited, since the mark is on something else that could have kept the property.
+# place. With `False` it is only cited, since the mark is on the last decision that could have kept the
+# property, and this line is none.
 FAULTS = {
     ("checkout", "forgets_shipping"): [("if Price <= $budget", True)],
     ("checkout", "charges_again"): [("if U[self] charged then pay", True)],
@@ -60,13 +61,31 @@ def failures(report):
     return [verdict.run.explanation for verdict in report.properties if verdict.verdict == "fails" and verdict.run]
 
 
+@cache
+def explained(folder, query):
+    return failures(
+        planner.verify(loaded(folder) if query else SPECS / folder / "broken.dylog", query, timeout=PATIENCE)
+    )
+
+
 @pytest.mark.parametrize(("folder", "query"), FAULTS)
 def test_the_counterexample_cites_the_faulty_line(folder, query):
     path = SPECS / folder / "broken.dylog"
-    found = failures(planner.verify(loaded(folder) if query else path, query, timeout=PATIENCE))
+    found = explained(folder, query)
     for explanation, (text, is_marked) in zip(found, FAULTS[folder, query], strict=True):
         assert line_of(path, text) in [place(row.detail.span) for row in rows(explanation)]
         assert (place(explanation.mark.span) == line_of(path, text)) == is_marked
+
+
+@pytest.mark.parametrize(
+    ("folder", "marked"),
+    [
+        ("alternating_bit", ["Bit = Wanted: 0 = 0 is true", "Item < 3: 1 < 3 is true", "after(1)"]),
+        ("payment", ["not seen(Key): not seen(key(2)) is true"] * 2),
+    ],
+)
+def test_a_retrys_time_out_is_marked_only_if_no_later_decision_keeps_the_property(folder, marked):
+    assert [details[mark.position].text for details, mark in explained(f"systems/{folder}", None)] == marked
 
 
 def test_every_broken_variant_is_listed():
