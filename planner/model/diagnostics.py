@@ -14,7 +14,7 @@ IMPORTED = " (imported)"
 class Gloss(NamedTuple):
     """How to show a line of generated text to the user, who wrote something else."""
 
-    text: str = ""  # of a test: its condition as written
+    text: str = ""  # a test's condition as written, a step's id, or where a jump leads and why
     places: Mapping[int | str, "Span"] = {}  # of a message's arguments by position, or a response's fields by name
     is_bookkeeping: bool = False  # a step that stands for nothing in the user's file
 

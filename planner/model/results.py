@@ -80,7 +80,7 @@ class Run:
     supposing: tuple[str, ...] = ()  # for `hides`: what the first state believes of the hidden fluent
     forced: bool = False  # the agent had no choice along the way, so every plan has this run
     kind: Literal["plain", "blocking"] = "plain"  # after a blocking run, no replies lead to an end
-    unset: str | None = None  # the input by which a compiled workflow means "no value", and which no user gives
+    shown_inputs: tuple[str, ...] | None = None  # of a workflow: those that mean something to its author, in its words
     explain: Callable[[], Explanation | None] | None = field(default=None, compare=False, repr=False)
 
     @cached_property

@@ -1,10 +1,11 @@
 """The labels of a plan's nodes and edges, which the text tree and the pictures share."""
 
 import re
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from planner.analysis.views.flowchart.workflows import workflow_binding
-from planner.model.ast.theory import AFTER, Condition
+from planner.analysis.views.flowchart.workflows import worded, workflow_criteria, workflow_words
+from planner.model.ast.theory import AFTER, Condition, Theory
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan
@@ -20,25 +21,21 @@ class StepLabel(NamedTuple):
     text: str = ""
     term: Term | None = None
 
+    @property
+    def is_worded(self) -> bool:
+        """Whether it is in a workflow's own words."""
+        return self.term is not None and self.text != show(self.term)
+
     def __str__(self) -> str:
         return self.text if self.kind == "guard" else f"{_VERBS.get(self.kind, self.kind)} {self.text}".rstrip()
 
 
 def node_step(plan: Plan, index: int) -> StepLabel:
-    """A compiled workflow has an input that stands for no value. No user has written it, so it is not named."""
-    step = _node_step(plan, index)
-    if "$" in step.text and (binding := workflow_binding(plan.theory)) and binding.format.unset:
-        text = re.sub(rf'("(?:[^"\\]|\\.)*")|\${binding.format.unset}\b', lambda x: x[1] or "<no value>", step.text)
-        return step._replace(text=text)
-    return step
-
-
-def _node_step(plan: Plan, index: int) -> StepLabel:
     match node := plan.graph.nodes[index]:
         case plans.Act():
-            return _event("send" if node.event.key in plan.theory.messages else "action", node.event)
+            return event_step(plan.theory, "send" if node.event.key in plan.theory.messages else "action", node.event)
         case plans.Sense():
-            return _event("sense", node.event)
+            return event_step(plan.theory, "sense", node.event)
         case plans.Let():
             written = [f"{var.name} = {show(term)}" for var, term in node.values]
             return StepLabel("let", ", ".join(written + [f"{var.name} = ({_text(test)})" for var, test in node.tests]))
@@ -49,14 +46,39 @@ def _node_step(plan: Plan, index: int) -> StepLabel:
 
 def edges(plan: Plan, index: int) -> list[tuple[StepLabel | None, int]]:
     """Each edge out of a node, with the reply, outcome or guard that leads there."""
-    match node := plan.graph.nodes[index]:
+    node, theory = plan.graph.nodes[index], plan.theory
+    labels: list[StepLabel | None] = [None] * len(plans.successors(node))
+    match node:
         case plans.Wait():
-            return [(incoming(arm.pattern), arm.next) for arm in node.arms]
+            labels = [event_step(theory, _incoming(arm.pattern), arm.pattern) for arm in node.arms]
         case plans.Sense():
-            return [(_event("outcome", arm.pattern), arm.next) for arm in node.arms]
+            labels = [event_step(theory, "outcome", arm.pattern) for arm in node.arms]
         case plans.Branch():
-            return [(_guard(case.guard, position), case.next) for position, case in enumerate(node.cases)]
-    return [(None, target) for target in plans.successors(node)]
+            labels = [_guard(plan, case.guard, position) for position, case in enumerate(node.cases)]
+    return [(label, shown_node(plan, target)) for label, target in zip(labels, plans.successors(node), strict=True)]
+
+
+def shown_node(plan: Plan, index: int) -> int:
+    """The first node from this one on that is not a compiled workflow's own bookkeeping."""
+    hidden, passed = _bookkeeping(plan), set()
+    while index in hidden and index not in passed:
+        passed.add(index)
+        (index,) = plans.successors(plan.graph.nodes[index])
+    return index
+
+
+@lru_cache(maxsize=2)
+def _bookkeeping(plan: Plan) -> set[int]:
+    if (words := workflow_words(plan.theory)) is None:
+        return set()
+    own = {name for x in plan.theory.sources if x is not words.source for name in re.findall(r"\w+", x.text)}
+    return {
+        index
+        for index, node in enumerate(plan.graph.nodes)
+        if len(plans.successors(node)) == 1
+        if (isinstance(node, plans.Act | plans.Sense) and words.is_bookkeeping(node.event))
+        or (isinstance(node, plans.Let) and not node.tests and own.isdisjoint([var.name for var, _ in node.values]))
+    }
 
 
 def anchor(node: int, edge: int | None = None, ending: bool = False) -> str:
@@ -64,16 +86,23 @@ def anchor(node: int, edge: int | None = None, ending: bool = False) -> str:
     return f"n{node}" + ("" if edge is None else f"w{edge}") + ("e" if ending else "")
 
 
-def incoming(pattern: Term) -> StepLabel:
-    return _event("after" if isinstance(pattern, Struct) and pattern.key == AFTER else "receive", pattern)
+def _incoming(pattern: Term) -> Kind:
+    return "after" if isinstance(pattern, Struct) and pattern.key == AFTER else "receive"
 
 
-def _event(kind: Kind, term: Term) -> StepLabel:
-    return StepLabel(kind, show(term), term)
+def event_step(theory: Theory, kind: Kind, term: Term) -> StepLabel:
+    return StepLabel(kind, worded(theory, term), term)
 
 
-def _guard(guard: Condition | None, position: int) -> StepLabel:
-    return StepLabel("guard", "else" if guard is None else f"{'else if' if position else 'if'} {_text(guard)}")
+@lru_cache(maxsize=2)
+def _criteria(plan: Plan) -> dict[Condition, str]:
+    return workflow_criteria(plan.theory, plan.graph)
+
+
+def _guard(plan: Plan, guard: Condition | None, position: int) -> StepLabel:
+    if guard is None:
+        return StepLabel("guard", "else")
+    return StepLabel("guard", f"{'else if' if position else 'if'} {_criteria(plan).get(guard) or _text(guard)}")
 
 
 def _text(condition: Condition) -> str:

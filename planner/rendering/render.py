@@ -11,9 +11,10 @@ from planner.model.plans.graph import Plan
 from planner.model.results import Report
 from planner.rendering.pictures import dot, mermaid, sequence_diagram
 from planner.rendering.pictures.graphviz_runner import run_graphviz
-from planner.rendering.pictures.plan_graph import Diagram, plan_diagram
+from planner.rendering.pictures.plan_graph import MOST_BOXES, Diagram, plan_diagram
 from planner.rendering.pictures.sequence_diagram import SequenceDiagram
 from planner.rendering.select_counterexample import NothingToShow, select_counterexample
+from planner.symbolic.solver.deadline import OutOfTime
 
 FORMATS = ("svg", "png", "pdf", "dot", "mmd", "html")
 View: TypeAlias = Literal["plan", "tree", "protocol", "counterexample", "dataflow"]
@@ -111,8 +112,12 @@ def _picture(subject: Theory | Plan, request: Request) -> Picture:
     if request.view == "protocol":
         from planner.analysis.views.flowchart.charts import protocol_chart
         from planner.rendering.pictures.flowchart_graph import flowchart_diagram
+        from planner.rendering.pictures.program_graph import program_diagram
 
-        chart = protocol_chart(theory, query, graph, request.timeout, not request.unfold)
+        try:
+            chart = protocol_chart(theory, query, graph, request.timeout, not request.unfold)
+        except OutOfTime:
+            return program_diagram(theory, query)
         return flowchart_diagram(chart, request.start, request.depth)
     from planner.analysis.verify import verify
 
@@ -123,9 +128,17 @@ def _picture(subject: Theory | Plan, request: Request) -> Picture:
 
 def _plan_picture(plan: Plan, report: Report | None, request: Request) -> Diagram:
     from planner.analysis.views.flowchart.charts import plan_chart
+    from planner.analysis.views.step_beliefs import as_sequence
     from planner.rendering.pictures.flowchart_graph import flowchart_diagram
 
     is_whole = request.view != "tree" and not request.unfold and not request.start
+    if (
+        is_whole
+        and (moves := as_sequence(plan)) is not plan
+        and len(moves.graph.nodes) <= MOST_BOXES
+        and not request.depth
+    ):
+        return plan_diagram(moves)
     if is_whole and (chart := plan_chart(plan, report, request.timeout)):
         return flowchart_diagram(chart, depth=request.depth)
     return plan_diagram(plan, request.start, request.depth, unfold=request.view == "tree")

@@ -10,6 +10,8 @@ from planner.analysis.views.disclosure_matrix import who_learns
 from planner.analysis.views.flowchart.charts import protocol_chart
 from planner.analysis.views.step_beliefs import snapshots
 from planner.rendering.pictures.flowchart_graph import flowchart_diagram
+from planner.rendering.render import Request, draw
+from planner.rendering.terminal.plan_tree import planning_lines
 from tests.cli.running import CINEMA, dylog
 from tests.paths import ROOT, SPECS
 from tests.rendering.samples import needs_dot
@@ -124,3 +126,26 @@ def test_python_draws_a_system_from_its_path(tmp_path):
     assert all(word in roles.read_text() for word in ("client", "provider", "lossy"))
     planner.render(str(system), run := tmp_path / "run.mmd", view="counterexample", property="at most once")
     assert run.read_text().count("take_money") == 2
+
+
+def test_a_protocol_is_drawn_as_written_when_the_time_is_over():
+    spec = planner.load(
+        text="""agent me. message ask(From, To). message yes(From, To).
+        try(N) is ask(self, you); (yes(you, self) | after(5); if N > 0 then try(N - 1) end). query q: do try(2)."""
+    )
+    text = draw(spec, "mmd", Request(view="protocol", timeout=0)).decode()
+    assert all(part in text for part in ("send to you<br>ask", "from you<br>yes", "if N #62; 0", "-.->"))
+    assert text.count("<br>ask") == 1
+    assert "before its runs" in draw(spec, "dot", Request(view="protocol", timeout=0)).decode()
+
+
+def test_a_puzzles_plan_is_shown_as_its_moves():
+    text = """agent farmer. one at(Who, _). initially at(me, 0), at(wolf, 0), at(goat, 0), at(cabbage, 0).
+        cross(X) possible if at(me, S), at(X, S).
+        cross(X) causes at(X, 1 - S), at(me, 1 - S) if at(me, S).
+        query q: do while at(_, 0) do cross(me) | cross(wolf) | cross(goat) | cross(cabbage) end
+            never at(goat, S), (at(wolf, S) or at(cabbage, S)), not at(me, S) terminates."""
+    planning = planner.plan(planner.load(text=text))
+    moves = [f"  do cross({x})" for x in ("goat", "me", "wolf", "goat", "cabbage", "me", "goat")]
+    assert planning_lines(planning)[1:] == [*moves, "  end"]
+    assert draw(planning.plan, "mmd", Request()).decode().count("cross(") == len(moves)

@@ -6,9 +6,10 @@ Every branch is replayed through the step function, and ends where a property br
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from planner.analysis.soundness import arazzo_gaps
+from planner.analysis.views.flowchart.workflows import workflow_words
 from planner.model.ast.theory import Property, Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Substitution
@@ -23,6 +24,9 @@ from planner.symbolic.solver.budget import Budget
 from planner.verifier.replay import Replay, ReplayState
 from planner.verifier.trace_notes import Note, evidence
 
+if TYPE_CHECKING:
+    from planner.importers.arazzo.wording import Words
+
 MOST_BRANCHES = 16
 _HORIZONS = (6, 12, 24)
 _NOT_REAL = "the replies that were found do not replay as a run of the protocol"
@@ -35,6 +39,7 @@ class LosingMove(NamedTuple):
 
     event: Event | None
     others: int = 0
+    text: str | None = None  # in a workflow's own words, where it is empty for a step that stands for nothing there
 
 
 class Branch(NamedTuple):
@@ -53,6 +58,7 @@ class Branch(NamedTuple):
 class CounterStrategyTree(NamedTuple):
     inputs: Mapping[str, Term]
     tree: Branch
+    shown_inputs: tuple[str, ...] | None = None
 
 
 def counterstrategy_tree(theory: Theory, query: Query, budget: Budget) -> CounterStrategyTree | None:
@@ -63,13 +69,24 @@ def counterstrategy_tree(theory: Theory, query: Query, budget: Budget) -> Counte
         if strategy.wins and (first := strategy.reply(graph.start.options[0], {})):
             inputs = {name: graph.values.evaluate(value, first.picked) for name, value in graph.values.inputs.items()}
             (replayed,) = Replay(problem, inputs).after([])
-            return CounterStrategyTree(
-                inputs, _Unfolding(strategy, problem.query).branch(first, replayed, frozenset(), MOST_BRANCHES)
-            )
+            tree = _Unfolding(strategy, problem.query).branch(first, replayed, frozenset(), MOST_BRANCHES)
+            if (words := workflow_words(theory)) and words.source.marks:
+                return CounterStrategyTree(inputs, _worded(tree, words, []), tuple(words.inputs(inputs)))
+            return CounterStrategyTree(inputs, tree)
         if strategy.game.is_exact:
             return None
     budget.check()
     return None
+
+
+def _worded(branch: Branch, words: Words, before: list[Struct]) -> Branch:
+    terms, steps = list(before), []
+    for step in branch.steps:
+        if step.event:
+            terms.append(step.event.term)
+            step = step._replace(text="" if words.is_bookkeeping(terms[-1]) else words.events(terms)[-1])
+        steps.append(step)
+    return branch._replace(steps=tuple(steps), forks=tuple([_worded(fork, words, terms) for fork in branch.forks]))
 
 
 _Traps = frozenset[tuple[Location, int]]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from planner.importers import arazzo
@@ -19,7 +20,7 @@ from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.terms import Struct, show
-from planner.model.results import Finding
+from planner.model.results import Finding, Run, SequenceChart
 from planner.model.step.events import Event
 
 if TYPE_CHECKING:
@@ -85,9 +86,20 @@ def annotated(theory: Theory, prop: Property, finding: Finding) -> Finding:
         return finding
     asks_who_learns = prop.hidden is not None or any(isinstance(atom, Flow) for atom in atoms(prop.condition))
     notes = _echo_notes(theory, binding, finding.run.events) if asks_who_learns else []
-    unset, pair = binding.format.unset, finding.contrast
-    run = replace(finding.run, notes=(*finding.run.notes, *notes), unset=unset)
-    return replace(finding, run=run, contrast=pair and replace(pair, other=replace(pair.other, unset=unset)))
+    run, pair = replace(finding.run, notes=(*finding.run.notes, *notes)), finding.contrast
+    contrast = pair and replace(pair, other=_reworded(theory, binding, pair.other, run))
+    return replace(finding, run=_reworded(theory, binding, run, pair.other if pair else None), contrast=contrast)
+
+
+def _reworded(theory: Theory, binding: Binding, run: Run, other: Run | None) -> Run:
+    """A run of a spec that `dylog import` wrote cites that spec, and so keeps its names."""
+    from planner.importers.arazzo.wording import Words
+
+    words = Words(theory, binding)
+    if isinstance(run, SequenceChart):
+        return run
+    explain = partial(words.explanation, run) if words.source.marks else run.explain
+    return replace(run, shown_inputs=tuple(words.inputs(run.inputs, other.inputs if other else None)), explain=explain)
 
 
 def _echo_notes(theory: Theory, binding: Binding, events: Sequence[Event]) -> list[tuple[str, None]]:

@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from planner.analysis.verify import verify
-from planner.analysis.views.flowchart.wording import as_written
-from planner.analysis.views.flowchart.workflows import real_inputs
+from planner.analysis.views.flowchart.workflows import real_inputs, workflow_words
 from planner.model.ast.theory import And, Compare, Condition, Flow, Property, Query, Theory
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import terms as t
@@ -53,7 +52,7 @@ def who_learns(theory: Theory, query: Query, plan: PlanGraph | None, timeout: fl
     found = [answers(theory, query, graph, questions, timeout) for graph in ([None, plan] if plan else [None])]
     others = "anyone else" if agents else "anyone"
     rows = [
-        Row(others if agent is None else show(agent), show(subject), tuple([each[n] for each in found]))
+        Row(others if agent is None else show(agent), subject_text(theory, subject), tuple([each[n] for each in found]))
         for n, (agent, subject) in enumerate(pairs)
     ]
     return Disclosure(rows, len(subjects[MOST_SUBJECTS:]))
@@ -80,6 +79,11 @@ def own_subjects(theory: Theory, with_fields: bool) -> list[Term]:
     return subjects
 
 
+def subject_text(theory: Theory, subject: Term) -> str:
+    words, is_input = workflow_words(theory), isinstance(subject, Struct) and subject.name == t.INPUT
+    return words.input(show(subject)[1:]) if words and is_input else show(subject)
+
+
 def _fields(subject: Struct, kind: Type) -> list[Struct]:
     """A record is followed by its fields, since each has origins of its own."""
     inner = kind.inner if isinstance(kind, types.Nullable) else kind
@@ -104,10 +108,7 @@ def traffic(theory: Theory, query: Query, timeout: float) -> tuple[list[Term], l
         return [], list(map(Incoming, heads.values()))
     events = [edge.event for edge in graph.edges if edge.event]
     sent_to = dict.fromkeys([t.plain(event.term.args[1]) for event in events if event.kind == "send"])
-    received = {edge.event.term.key: edge for edge in graph.edges if edge.event and edge.event.kind == "receive"}
-    for key, edge in received.items():
-        if theory.messages[key].span.source.marks:  # an importer names the arguments in the step, not in the head
-            heads[key] = as_written(theory.agent, edge).term
+    received = {event.term.key: None for event in events if event.kind == "receive"}
     if theory.life or any(location.unsupported for location in graph.locations):
         incoming = list(map(Incoming, heads.values()))
     else:

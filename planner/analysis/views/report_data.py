@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from planner.analysis.plan import find_plan
@@ -10,7 +11,7 @@ from planner.analysis.views.disclosure_matrix import Disclosure, who_learns
 from planner.analysis.views.flowchart.charts import plan_chart
 from planner.analysis.views.flowchart.control_flow import ControlFlow
 from planner.analysis.views.flowchart.folding import Flowchart, flowchart
-from planner.analysis.views.step_beliefs import Position, Snapshot, snapshots
+from planner.analysis.views.step_beliefs import Position, Snapshot, as_sequence, snapshots
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.plans.graph import Plan, PlanGraph
@@ -42,6 +43,8 @@ def _planning(theory: Theory, query: Query, graph: PlanGraph | None, timeout: fl
 
 
 def _with_views(theory: Theory, query: Query, report: Report, planning: Planning | None, timeout: float) -> ReportData:
+    if planning and planning.plan:
+        planning = replace(planning, plan=as_sequence(planning.plan))
     plan, charts = None if planning is None else planning.plan, []
     graph = plan.graph if plan else None
     disclosure, beliefs = who_learns(theory, query, graph, timeout), snapshots(plan, timeout) if plan else {}

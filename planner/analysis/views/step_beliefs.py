@@ -11,8 +11,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from planner.analysis.views.flowchart.workflows import real_inputs
-from planner.model.diagnostics import Span, Undecided
+from planner.analysis.views.flowchart.workflows import workflow_criteria, workflow_words
+from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var, show
@@ -143,6 +143,25 @@ def snapshots(plan: Plan, timeout: float) -> dict[Position, Snapshot]:
     return explorer.snapshots
 
 
+def as_sequence(plan: Plan) -> Plan:
+    """A plan that picks its moves by conditions, and depends on no input or reply, as the moves of its only run.
+
+    Any other is left as it is. So is a loop that only counts, which reads better than its rounds.
+    """
+    theory, kinds = plan.theory, set(map(type, plan.graph.nodes))
+    has_other_worlds = theory.inputs or theory.life or any(prop.kind == "hides" for prop in plan.query.properties)
+    if has_other_worlds or plans.Branch not in kinds or kinds & {plans.Wait, plans.Sense}:
+        return plan
+    machine = Problem(theory, plan.query, plan.graph).machine({})
+    with suppress(DylogError):  # a plan file need not be valid
+        *visits, last = islice(_visits(GroundInterpreter(machine, plan.graph), iter(())), MOST_STEPS)
+        has_ended = isinstance(plan.graph.nodes[last.node], plans.End)
+        if has_ended and any(len(machine.options(visit.point).acts) > 1 for visit in visits):
+            moves = [plans.Act(t.plain_struct(event.term), n) for n, event in enumerate(last.events, 1)]
+            return replace(plan, graph=PlanGraph((*moves, plans.End())))
+    return plan
+
+
 class _Visit(NamedTuple):
     """A run on its arrival at a node. `before` is its point before the last event."""
 
@@ -159,25 +178,32 @@ class _Explorer:
         self.nodes = plan.graph.nodes
         self.graph, self.edge_nodes = _with_edges_split(plan.graph)
         self.problem = Problem(plan.theory, plan.query, self.graph)
+        self.words, self.criteria = workflow_words(plan.theory), workflow_criteria(plan.theory, plan.graph)
         self.shared = _after_joins(self.graph)
         self.visited: set[int] = set()
         self.snapshots: dict[Position, Snapshot] = {}
 
     def follow(self, inputs: dict[str, Term], replies: list[Event]) -> None:
         machine = self.problem.machine(inputs)
-        given = [f"${name} = {show(inputs[name], reveal=True)}" for name in real_inputs(machine.theory)]
+        given = [f"${name} = {show(inputs[name], reveal=True)}" for name in machine.theory.inputs]
+        given = self.words.inputs(inputs) if self.words else given
         # A plan that is not proved may spin for ever without a reply.
         for visit in islice(_visits(GroundInterpreter(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
             if visit.node not in self.visited and len(self.snapshots) < 2 * MOST_STEPS:
-                way, beliefs = (
-                    [event.text(reveal=True) for event in visit.events],
-                    beliefs_in(machine, visit.point.store),
-                )
+                way, beliefs = self._texts(visit.events), beliefs_in(machine, visit.point.store)
+                beliefs = [x for x in beliefs[0] if not (self.words and x.startswith("computed("))], beliefs[1]
                 for position, heading, event in self._steps_at(visit):
                     changes = belief_changes(machine, visit.before.store, visit.point.store) if event else ([], [])
                     span, shared = event.span if event else None, visit.node in self.shared
                     self.snapshots[position] = Snapshot(heading, span, *beliefs, *changes, given, way, shared)
             self.visited.add(visit.node)
+
+    def _texts(self, events: list[Event]) -> list[str]:
+        if not self.words:
+            return [event.text(reveal=True) for event in events]
+        events = [event for event in events if not self.words.is_bookkeeping(event.term)]
+        worded = self.words.events([event.term for event in events])
+        return [text or event.text(reveal=True) for text, event in zip(worded, events, strict=True)]
 
     def _steps_at(self, visit: _Visit) -> Iterator[tuple[Position, str, Event | None]]:
         if visit.node not in self.edge_nodes:
@@ -189,9 +215,9 @@ class _Explorer:
         position = Position(index, None if isinstance(node, plans.Act | plans.Let) else way)
         if isinstance(node, plans.Branch):
             guard = node.cases[way].guard
-            yield position, f"if {guard.span.text}" if guard else "else", None
-        elif not isinstance(node, plans.Let):
-            yield position, visit.events[-1].text(reveal=True), visit.events[-1]
+            yield position, f"if {self.criteria.get(guard, guard.span.text)}" if guard else "else", None
+        elif not isinstance(node, plans.Let) and not (self.words and self.words.is_bookkeeping(visit.events[-1].term)):
+            yield position, self._texts(visit.events)[-1], visit.events[-1]
         if isinstance(self.nodes[plans.successors(node)[way]], plans.End):
             yield position._replace(ending=True), "end", None
 

@@ -12,7 +12,7 @@ from planner.analysis.views.disclosure_matrix import Disclosure
 from planner.analysis.views.flowchart.folding import Flowchart
 from planner.analysis.views.report_data import ReportData
 from planner.analysis.views.step_beliefs import Position, Snapshot
-from planner.model.ast.theory import Theory
+from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import IMPORTED, Diagnostic, Span
 from planner.model.results import Answer, Planning, Report
 from planner.rendering.html.graph_viewer import foldable, largest, viewer
@@ -25,6 +25,7 @@ from planner.rendering.html.verdicts import Cite, badge, listed, query_id, verdi
 from planner.rendering.pictures.flowchart_graph import flowchart_diagram
 from planner.rendering.pictures.graphviz_runner import NoGraphviz
 from planner.rendering.pictures.plan_graph import Diagram
+from planner.rendering.pictures.program_graph import program_diagram
 from planner.rendering.terminal.layout import counted
 from planner.rendering.terminal.plan_tree import odds_lines
 
@@ -120,8 +121,8 @@ def _query(theory: Theory, found: ReportData, cite: Cite) -> Iterator[Element]:
     yield from _disclosure(found.disclosure)
     if found.planning is not None:
         yield from _plan(found.planning, found.plan_chart, found.snapshots, cite)
-    if found.protocol_charts:
-        yield from _protocol(found.protocol_charts)
+    if found.protocol.verdict == "fails" and found.planning is not None:
+        yield from _protocol(theory, theory.query(found.protocol.name), found.protocol_charts)
 
 
 def _plan(
@@ -139,9 +140,10 @@ def _plan(
         yield tag("p", prose(f"{answer}: {planning.reason}" if planning.reason else f"{answer}."))
 
 
-def _protocol(charts: Sequence[Flowchart]) -> Iterator[Element]:
+def _protocol(theory: Theory, query: Query, charts: Sequence[Flowchart]) -> Iterator[Element]:
     with suppress(NoGraphviz):
-        picture = foldable([largest(partial(flowchart_diagram, chart), _PROTOCOL_BOXES) for chart in charts])
+        diagrams = [largest(partial(flowchart_diagram, chart), _PROTOCOL_BOXES) for chart in charts]
+        picture = foldable(diagrams or [program_diagram(theory, query)])
         yield tag("details.protocol", tag("summary", "Where the protocol goes wrong"), picture)
 
 

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from planner.analysis.views.flowchart.chart import Check, Link, Node
 from planner.analysis.views.flowchart.folding import Flowchart
-from planner.analysis.views.flowchart.workflows import workflow_binding
 from planner.model.diagnostics import DylogError
 from planner.model.graphs import reachable
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.step.events import Event
-from planner.rendering.labels import StepLabel, anchor
+from planner.rendering.labels import StepLabel, anchor, event_step
 from planner.rendering.pictures.plan_graph import (
     MOST_BOXES,
     Arrow,
@@ -75,6 +74,7 @@ def _title(chart: Flowchart, start: int, has_doubts: bool) -> str:
     notes = ["the plan is bold"] * chart.has_plan + ["what cannot be finished safely is red"] * bool(flow.unsafe)
     notes += ["the solver could neither confirm nor rule out a dotted arrow"] * has_doubts
     notes += [f"some runs may be missing, since {flow.graph.partial}"] if flow.graph.partial else []
+    notes += [f"not decided: {', '.join(flow.unchecked)}"] if flow.unchecked else []
     subject = f"{'plan for' if flow.plan else 'protocol of'} {flow.query.name}" + f", from node {start}" * bool(start)
     return f"{subject}: {'; '.join(notes)}" if notes else subject
 
@@ -82,9 +82,6 @@ def _title(chart: Flowchart, start: int, has_doubts: bool) -> str:
 class _Drawing:
     def __init__(self, chart: Flowchart) -> None:
         self.chart, self.theory, self.diagram = chart, chart.flow.theory, Diagram("")
-        calls = binding.http_calls.values() if (binding := workflow_binding(self.theory)) else ()
-        words = ["success", "failure"]
-        self.outcomes = {name: word for call in calls for (name, _), word in zip(call.replies, words, strict=True)}
         self.numbers = {node: number for number, node in enumerate(chart.nodes[1:])}
         self.entries = Counter([link.target for node in chart.nodes for link in node.links])
         self.planned = {link.target for node in chart.nodes for link in node.links if link.is_planned}
@@ -113,9 +110,10 @@ class _Drawing:
             return Box("let", caption(StepLabel("let", ", ".join(node.subjects))), tone, at)
         lone = node.links[0] if _is_lone_reply(node) else None
         event = lone.event if lone else node.event
-        words = caption(_step(event), self.theory) if event else captioned("", "wait")
+        step = self._step(event) if event else StepLabel("wait")
+        words = caption(step, self.theory)
         at = anchor(*lone.arm) if lone and lone.arm else at
-        return Box(event.kind if event else "wait", words._replace(notes=tuple(_rounds(node))), tone, at)
+        return Box(event.kind if event else "wait", words._replace(notes=tuple(_rounds(node, step))), tone, at)
 
     def arrows(self, node: Node, box: int) -> Iterator[tuple[Arrow, Node]]:
         ways: dict[tuple[Node, Tone, bool], _Way] = {}
@@ -172,13 +170,10 @@ class _Drawing:
     def _reply(self, link: Link, request: Struct | None) -> Caption:
         if (event := link.event) is None:
             return Caption()
-        step = _step(event) if event.outcome is None else StepLabel("outcome", show(event.outcome))
+        step = self._step(event) if event.outcome is None else event_step(self.theory, "outcome", event.outcome)
         heading, text = heading_and_text(step)
         if request and event.kind == "receive" and event.term.args[0] == request.args[1]:
             heading = ""
-        if event.kind == "receive" and event.term.name in self.outcomes:
-            statuses = [str(status) for status in event.term.args[2:3] if isinstance(status, int)]
-            text = " ".join([self.outcomes[event.term.name], *statuses])
         return captioned(heading, f"{text} {_guard('if', link.checks)}".strip(), step.text)
 
     def _past_pause(self, link: Link, words: Caption) -> tuple[Link, Caption]:
@@ -189,7 +184,12 @@ class _Drawing:
         onward = pause.links[0]
         if onward.event is None or onward.event.kind != "after" or onward.breaks:
             return link, words
-        return link.then(onward), words._replace(notes=(*captioned("", f"then {onward.event}").lines, *_rounds(pause)))
+        step = self._step(onward.event)
+        notes = (*captioned("", step.text if step.is_worded else f"then {step.text}").lines, *_rounds(pause, step))
+        return link.then(onward), words._replace(notes=notes)
+
+    def _step(self, event: Event) -> StepLabel:
+        return event_step(self.theory, event.kind, event.term)
 
     def _tone(self, node: Node, is_planned: bool) -> Tone:
         flow = self.chart.flow
@@ -200,10 +200,6 @@ class _Drawing:
             return "planned"
         is_safe = flow.all_safe or any(step.option in flow.safe for each in ahead for step in each.steps)
         return "unused" if is_safe and self.chart.has_plan else ""
-
-
-def _step(event: Event) -> StepLabel:
-    return StepLabel(event.kind, show(event.term), event.term)
 
 
 def _is_lone_reply(node: Node) -> bool:
@@ -220,7 +216,9 @@ def _if_else(node: Node) -> tuple[Link, Link] | None:
 
 def _guard(word: str, checks: Sequence[Check]) -> str:
     def part(check: Check) -> str:
-        needs_brackets = " or " in check.text and len(checks) > 1 if check.holds else " " in check.text
+        needs_brackets = (
+            (" or " in check.text or " || " in check.text) and len(checks) > 1 if check.holds else " " in check.text
+        )
         return "not " * (not check.holds) + (f"({check.text})" if needs_brackets else check.text)
 
     return f"{word} {' and '.join(map(part, checks))}" if checks else ""
@@ -243,8 +241,8 @@ def _doubted(words: Caption, is_sure: bool) -> Caption:
     return words if is_sure else words._replace(lines=(*words.lines, "(not confirmed)"))
 
 
-def _rounds(node: Node) -> Iterator[str]:
-    for written, values in node.varying.items():
+def _rounds(node: Node, step: StepLabel) -> Iterator[str]:
+    for written, values in () if step.is_worded else node.varying.items():
         yield from captioned("", f"{show(written)} = {_listed(values)}").lines
     if node.most:
         yield f"at most {node.most:,} times"

@@ -1,18 +1,19 @@
 """A diagram of boxes and arrows that is independent of the output format, and the drawing of a plan as one."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from planner.analysis.views.flowchart.workflows import FAILURES, request_line, workflow_binding
+from planner.analysis.views.flowchart.workflows import request_line
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import DylogError
 from planner.model.graphs import reachable
 from planner.model.logic.terms import Struct, make_list, show
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan
-from planner.rendering.labels import StepLabel, anchor, edges, node_step
+from planner.rendering.labels import StepLabel, anchor, edges, node_step, shown_node
 from planner.rendering.terminal.layout import clip, counted, escape_controls, width, wrap
 
 MOST_BOXES = 80
@@ -63,12 +64,16 @@ def captioned(heading: str, text: str, full: str = "") -> Caption:
     """A long name widens the box, as far as that goes, and is not broken."""
     text = escape_controls(clip(text, _CHARACTERS))
     longest = min(max(map(width, text.split()), default=0), 2 * _COLUMNS)
-    lines = wrap(text, max(_COLUMNS, longest)) if text else []
+    clauses = re.split(r"(?<=&&|\|\|) ", text) if width(text) > _COLUMNS else [text]
+    lines = [line for clause in clauses if clause for line in wrap(clause, max(_COLUMNS, longest))]
     return Caption(escape_controls(clip(heading, 2 * _COLUMNS)), tuple(lines), escape_controls(full))
 
 
 def heading_and_text(step: StepLabel) -> tuple[str, str]:
     """A message's two ends go in the heading, which leaves its content short."""
+    if step.kind in ("send", "receive") and step.is_worded:
+        party, _, text = step.text.partition(": ")
+        return "send " * (step.kind == "send") + party, text
     if step.kind in ("send", "receive") and isinstance(step.term, Struct) and len(step.term.args) > 1:
         sender, receiver, *content = step.term.args
         heading = f"send to {show(receiver)}" if step.kind == "send" else f"from {show(sender)}"
@@ -98,7 +103,7 @@ def plan_diagram(
         raise DylogError(f"the plan has no node {start}: its nodes are 0 to {len(nodes) - 1}")
     diagram = Diagram(f"plan for {plan.query.name}" + (f", from node {start}" if start else ""))
     drawn: dict[int, int] = {}
-    todo: deque[tuple[int, int, Arrow | None, str]] = deque([(start, 0, None, anchor(start))])
+    todo: deque[tuple[int, int, Arrow | None, str]] = deque([(shown_node(plan, start), 0, None, anchor(start))])
     while todo:
         node, level, arrow, end = todo.popleft()
         is_end = isinstance(nodes[node], plans.End)
@@ -107,15 +112,15 @@ def plan_diagram(
                 drawn[node] = diagram.add(folded(node, len(reachable([node], lambda n: plans.successors(nodes[n])))))
             else:
                 last = diagram.boxes[arrow.source] if arrow else None
-                drawn[node] = here = diagram.add(_end(plan, last, end) if is_end else _box(plan, node))
+                drawn[node] = here = diagram.add(_end(last, end) if is_end else _box(plan, node))
                 todo += [(target, level + 1, out, ending) for out, target, ending in _arrows(plan, node, here)]
         if arrow:
             diagram.arrows.append(arrow._replace(target=drawn[node]))
     return diagram
 
 
-def _end(plan: Plan, last: Box | None, at: str) -> Box:
-    has_failed = last and last.caption.full.partition("(")[0] in FAILURES and workflow_binding(plan.theory)
+def _end(last: Box | None, at: str) -> Box:
+    has_failed = last and last.kind == "action" and last.caption.full.startswith("fail at ")
     return Box("failed" if has_failed else "end", captioned("", "fails" if has_failed else "end"), anchor=at)
 
 

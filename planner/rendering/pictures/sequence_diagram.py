@@ -16,6 +16,7 @@ from planner.rendering.terminal.verdicts import ending, inputs_lines, telling
 _FIRST, _LAST = 20, 40  # the steps drawn of a long conversation
 _CHARACTERS = 400
 _POINTER = "\N{BLACK RIGHT-POINTING POINTER} "
+_WORDED = re.compile(r"(to|from) (\w+): (.*)", re.DOTALL)  # a message in a workflow's own words
 _PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|<from [^>]*>|.', re.DOTALL)
 
 
@@ -69,6 +70,8 @@ def _of_run(theory: Theory, title: str, run: Run, differs_at: int | None, notes:
     parties, drawn = [str(theory.agent)], []
     for row in run_rows.rows(run.explanation):
         line = _line(theory, parties, row.number, row.detail.text) if row.number else Line("detail", row.text)
+        if row.detail.step is not None and line.sender == line.receiver:
+            line = line._replace(kind=run.events[row.detail.step].kind)
         drawn.append((row, line._replace(marked=differs_at is not None and row.detail.step == differs_at)))
     lines = _body(run, drawn)
     if ending(run) or differs_at == len(run.events):
@@ -133,6 +136,10 @@ def _shown(text: str) -> str:
 
 
 def _line(theory: Theory, parties: list[str], number: int, event: str) -> Line:
+    if worded := _WORDED.fullmatch(event):
+        parties += [worded[2]] * (worded[2] not in parties)
+        other, text = parties.index(worded[2]), f"{number}. {worded[3]}"
+        return Line("send", text, 0, other) if worded[1] == "to" else Line("receive", text, other, 0)
     name, arguments, rest = _split(event)
     if (name, len(arguments)) not in theory.messages:
         kind = "after" if (name, len(arguments)) == AFTER else "action"

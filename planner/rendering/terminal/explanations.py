@@ -53,7 +53,8 @@ def _counterstrategy_lines(refusal: Unrealizability, plain: bool) -> list[str]:
                 *report_lines(refusal.leak)[1:],
             ]
         return lines
-    inputs, tree = inputs_text(Run((), dict(refusal.counterstrategy.inputs))), refusal.counterstrategy.tree
+    values, tree, shown = refusal.counterstrategy
+    inputs = inputs_text(Run((), dict(values), shown_inputs=shown))
     heading = "The other side wins like this" if tree.steps or tree.forks else "It is lost before any step"
     heading += f", with {inputs}" if inputs else ""
     heading += ". Each fork is a choice of ours:" if tree.forks else ":"
@@ -61,7 +62,7 @@ def _counterstrategy_lines(refusal: Unrealizability, plain: bool) -> list[str]:
 
 
 def _branch(branch: Branch, margins: tuple[str, str, str, str]) -> Iterator[str]:
-    steps = list(map(_step, branch.steps))
+    steps = [_step(step) for step in branch.steps if step.text != "" or step.others]
     if len(steps) > _FIRST + _LAST + 1:
         steps[_FIRST:-_LAST] = [f"... {len(steps) - _FIRST - _LAST:,} steps, which --json lists"]
     yield from steps
@@ -80,7 +81,7 @@ def note_lines(branch: Branch) -> list[str]:
 
 def _step(step: LosingMove) -> str:
     event = step.event
-    text = f"{VERBS[event.kind]} {event.text(reveal=True)}" if event else "end"
+    text = f"{VERBS[event.kind]} {step.text or event.text(reveal=True)}" if event else "end"
     others = f"  [or {counted(step.others, 'other choice')}, also lost]" if step.others else ""
     return text + (f"  ({place(event.span)})" if event and event.span else "") + others
 

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from planner.analysis.views.step_beliefs import as_sequence
 from planner.model.graphs import depth_first
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan
 from planner.model.results import Planning
-from planner.rendering.labels import anchor, edges, node_step
+from planner.rendering.labels import anchor, edges, node_step, shown_node
 from planner.rendering.terminal.layout import counted, indented
 
 MOST_LINES = 200
@@ -41,7 +42,9 @@ def planning_lines(planning: Planning, most: int | None = MOST_LINES, plain: boo
     )
     if planning.expected_cost is not None:
         heading += f", at an expected cost of {planning.expected_cost:.6g}"
-    lines = tree_lines(planning.plan, most, plain)
+    if (shown := as_sequence(planning.plan)) is not planning.plan:
+        heading += f", whose only run has {counted(len(shown.graph.nodes) - 1, 'step')}"
+    lines = tree_lines(shown, most, plain)
     if graph.linear:
         lines.append("It counts on these very replies, so `dylog run` refuses it.")
     notes = odds_lines(planning)
@@ -75,7 +78,7 @@ def tree_lines(plan: Plan, most: int | None = MOST_LINES, plain: bool = False) -
 
 def rows(plan: Plan) -> Iterator[Row]:
     tree = _Tree(plan)
-    yield from tree.part(0, "")
+    yield from tree.part(tree.first, "")
     while tree.deferred:
         node = min(tree.deferred, key=tree.order.__getitem__)
         tree.deferred.remove(node)
@@ -85,7 +88,8 @@ def rows(plan: Plan) -> Iterator[Row]:
 class _Tree:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.nodes = plan, plan.graph.nodes
-        self.order, self.entries, self.loop_heads = _shape(plan.graph)
+        self.first = shown_node(plan, 0)
+        self.order, self.entries, self.loop_heads = _shape(plan, self.first)
         self.labels: dict[int, str] = {}
         self.printed: set[int] = set()
         self.deferred: set[int] = set()
@@ -102,7 +106,9 @@ class _Tree:
         while opening or self._is_short(node) or not self._is_printed_elsewhere(node, len(margin) // 3):
             self.printed.add(node)
             if node in self.loop_heads or node in self.labels:
-                yield Row(margin, "part" if opening and node else "label", self._label(node), anchor(node))
+                yield Row(
+                    margin, "part" if opening and node != self.first else "label", self._label(node), anchor(node)
+                )
             opening = False
             step, outgoing = node_step(self.plan, node), edges(self.plan, node)
             if step.kind != "branch" and (step.kind != "wait" or len(outgoing) != 1):
@@ -131,16 +137,15 @@ class _Tree:
 
     def _is_short(self, node: int) -> bool:
         for _ in range(_SHORT):
-            if len(following := plans.successors(self.nodes[node])) == 1:
-                node = following[0]
+            if len(following := edges(self.plan, node)) == 1:
+                node = following[0][1]
         return isinstance(self.nodes[node], plans.End)
 
 
-def _shape(graph: plans.PlanGraph) -> tuple[dict[int, int], Counter[int], set[int]]:
+def _shape(plan: Plan, first: int) -> tuple[dict[int, int], Counter[int], set[int]]:
     """The nodes' topological order, the number of forward edges into each, and the targets of back edges."""
-    search = depth_first([0], lambda node: reversed(plans.successors(graph.nodes[node])))
+    targets = [[shown_node(plan, target) for target in plans.successors(node)] for node in plan.graph.nodes]
+    search = depth_first([first], lambda node: reversed(targets[node]))
     order = {node: position for position, node in enumerate(reversed(search.postorder))}
-    forward = [
-        target for node in order for target in plans.successors(graph.nodes[node]) if order[target] > order[node]
-    ]
+    forward = [target for node in order for target in targets[node] if order[target] > order[node]]
     return order, Counter(forward), {target for _, target in search.back_edges}

@@ -63,8 +63,8 @@ def _induction_lines(failed: FailedInduction) -> list[str]:
 
 def inputs_text(run: Run) -> str:
     """The inputs that the solver picked, and what it supposed of a hidden fluent."""
-    values = [f"${name} = {show(value, reveal=True)}" for name, value in run.inputs.items() if name != run.unset]
-    return ", ".join([*values, *run.supposing])
+    values = [f"${name} = {show(value, reveal=True)}" for name, value in run.inputs.items()]
+    return ", ".join([*(values if run.shown_inputs is None else run.shown_inputs), *run.supposing])
 
 
 def inputs_lines(run: Run) -> list[str]:

@@ -65,12 +65,13 @@ class Role:
         found: list[Item] = []
         calls: list[tuple[int, Item]] = []
         for position, passed in enumerate(trails):
-            found += guards.get(position, [])
-            found += [item for trail in passed if (item := self._passed(trail, calls))]
+            own = [item for trail in passed if (item := self._passed(trail, calls))]
+            has_criteria = any(x.kind == "test" and x.span and x.span.gloss.text for x in own)
+            found += own if has_criteria else guards.get(position, []) + own  # a plan only repeats a workflow's tests
             if position < len(self.events):
                 wait = passed and program_at(self.machine.code, passed[-1].goal)[0]
                 found += self._step(position, calls[-1][1] if calls else None, wait.span if wait else None)
-        return _without_idle_jumps(found)
+        return found
 
     def _passed(self, trail: Trail, calls: list[tuple[int, Item]]) -> Item | None:
         """`calls` has those under way, each with the height of the stack to which it returns."""
@@ -87,8 +88,9 @@ class Role:
             return None
         if program is self.machine.query.program and not program.term.args:
             return None
-        if program.span.source.marks:  # an importer writes a call for each jump, with arguments of its own
-            return Item("goto", program.term.name, program.span, trail.position, caller)
+        if program.span.source.marks:  # an importer writes a call for each jump, and glosses those that the user wrote
+            text = program.span.gloss.text
+            return Item("goto", text, program.span, trail.position, caller) if text else None
         # A tail call of a procedure that is under way is the next round of a loop, and takes that one's place.
         rounds = [n for n, (below, x) in enumerate(calls) if below == height - 1 and _key(x) == program.term.key]
         del calls[rounds[0] if rounds else len(calls) :]
@@ -149,12 +151,6 @@ class Role:
 
 def _key(call: Item) -> Key | None:
     return call.program.term.key if isinstance(call.program, Step) else None
-
-
-def _without_idle_jumps(items: list[Item]) -> list[Item]:
-    """A jump says nothing if what comes next is on the same line of the workflow."""
-    places = [item.span and item.span.place for item in items] + [None]
-    return [item for n, item in enumerate(items) if item.kind != "goto" or places[n] != places[n + 1]]
 
 
 def last_laws(items: Iterable[Item], read: set[Key]) -> list[Item]:

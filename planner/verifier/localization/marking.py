@@ -142,7 +142,8 @@ def disclosing(step: Item, leak: Disclosure, replies: Sequence[Term] = ()) -> Su
     for position, argument in enumerate(arguments):
         for part in [part for part in t.subterms(argument) if secrets.intersection(t.mask_labels(part))][:1]:
             if not t.copied_input(part) and any(part in t.subterms(reply) for reply in replies):
-                echo = f"`{t.show(part, reveal=True)}` comes from a reply, which may repeat what its sender was told"
+                value = "a value here" if step.span and step.span.source.marks else f"`{t.show(part, reveal=True)}`"
+                echo = f"{value} comes from a reply, which may repeat what its sender was told"
                 suspect = suspect._replace(reason=f"{suspect.reason}: {echo}")
             return suspect._replace(span=step.span and step.span.gloss.places.get(position))
     return suspect

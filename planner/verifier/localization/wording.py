@@ -23,7 +23,7 @@ from planner.model.step.events import Event
 _CHARACTERS = 48  # of one value
 _SECRET = Struct("<secret>")
 _LITERAL = re.compile(r'"((?:[^"\\]|\\.)*)"?|(\d{13,})')
-_TRUTH_VALUE = re.compile(r"= (true|false)\b")
+_STAND_IN = re.compile(r'"|\b(true|false|other)\b')
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|%.*')
 
 
@@ -38,8 +38,8 @@ class Wording:
         """Such as `Price <= $budget: 480 <= 500 is true`. Where the test is true, `env` is its solution."""
         written, values = _written(condition), self.condition(evaluator, condition, env)
         if gloss := condition.span.gloss.text:
-            # A generated test of a truth value only repeats the outcome.
-            written, values = gloss, gloss if _TRUTH_VALUE.search(written) else values
+            # Only a number is the value that the criterion reads. Any other stands for the criterion's outcome.
+            written, values = gloss, gloss if _STAND_IN.search(values) else values.replace(" = ", " == ")
         text = f"{written if written == values else f'{written}: {values}'} is {str(outcome).lower()}"
         return _without_masked_literals(text, condition.span, self._seen)
 
@@ -71,7 +71,8 @@ class Wording:
         terms = list(terms_in(atom))
         values = [evaluator.context.resolve(term, env) for term in terms]
         if isinstance(atom, Compare):
-            if atom.operator == "=" and not t.flags_of(atom.right) and t.plain(values[0]) == atom.right:
+            is_plain = atom.operator == "=" and not t.flags_of(atom.right) and not atom.span.gloss.text
+            if is_plain and t.plain(values[0]) == atom.right:
                 return _written(atom)  # `Status = 503` says what the value is
             return f" {atom.operator} ".join([self._clipped(value, with_inputs=True) for value in values])
         if all(var.name == "_" for var in t.variables(*terms)):

@@ -151,7 +151,7 @@ def test_a_workflow_reads_as_its_steps():
         *[("send", f"POST {path}") for path in ("/charges", "/charges/{receipt}/refund", "/deliveries", "/orders")],
     ]
     guards = {words(arrow) for arrow in drawn.arrows if drawn.boxes[arrow.source].kind == "branch"}
-    retry = "if Status = 503 and Retries < 2 [then after(Seconds)] [at most 2 times]"
+    retry = "if $statusCode == 503 && retries < 2 [after the retry's delay] [at most 2 times]"
     assert guards == {"if $response.body#/total <= $inputs.budget", retry, "else"}
     assert "POST #47;charges<br>" in (mermaid := encode(drawn, "mmd").decode()) and "at most 3 times" in mermaid
 
@@ -177,9 +177,7 @@ def test_a_policy_has_no_plan_to_draw(tmp_path):
 
 def test_the_command_unfolds_a_plan(tmp_path):
     dylog("render", str(WORKFLOW), "--unfold", "-o", "plan.dot", cwd=tmp_path)
-    assert all(
-        text in (tmp_path / "plan.dot").read_text() for text in ("Retries = Retries + 1", "POST /orders", "fails")
-    )
+    assert all(text in (tmp_path / "plan.dot").read_text() for text in ("retries &lt; 2", "POST /orders", "fails"))
 
 
 @pytest.mark.slow

@@ -20,10 +20,11 @@ def protocol_chart(
     get a part of the time that is left, and the chart gets the rest.
     """
     budget = Budget(timeout)
-    if plan is None and (found := find_plan(theory, query, budget.left / 4).plan):
-        plan = found.graph
-    report = verify(theory, query, None, budget.left / 4)
-    return flowchart(ControlFlow(theory, query, None, report, budget), plan, fold)
+    planning = None if plan else find_plan(theory, query, budget.left / 4)
+    flow = ControlFlow(theory, query, None, verify(theory, query, None, budget.left / 4), budget)
+    if planning is not None and planning.status == "unknown":
+        flow.unchecked.append("whether there is a plan")
+    return flowchart(flow, planning.plan.graph if planning and planning.plan else plan, fold)
 
 
 def plan_chart(plan: Plan, report: Report | None, timeout: float) -> Flowchart | None:

@@ -85,7 +85,7 @@ class ControlFlow:
     """With a plan, its runs alone. `report` has the verdicts on the same runs, and what holds there is not looked for.
 
     `after` has the arcs that can follow each event, and `breaks` the properties that it can break. In both, False marks
-    what the solver could neither confirm nor rule out.
+    what the solver could neither confirm nor rule out. `unchecked` has the other questions that were left open.
     """
 
     def __init__(self, theory: Theory, query: Query, plan: PlanGraph | None, report: Report, budget: Budget) -> None:
@@ -100,6 +100,8 @@ class ControlFlow:
         self.code, self.wording = graph.machine.code, cache(partial(as_written, theory.agent))
         self.all_safe = all(claim.kind in ("sometimes", "hides") for claim in self._doubted)
         winning = {} if plan or self.all_safe else winning_guards(graph, query, budget.share(0.4))
+        self.unchecked = [verdict.title for verdict in report.properties if verdict.verdict == "unknown"]
+        self.unchecked += [] if winning or plan or self.all_safe else ["which ways are unsafe"]
         self._names: dict[Guard, Test] = {}
         arcs = {location: _joined(self._arcs(location, budget)) for location in graph.locations[1:]}
         events = [graph.entry_edge, *[edge for edge in graph.edges if edge.event]]

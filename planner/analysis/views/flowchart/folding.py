@@ -17,7 +17,7 @@ from planner.analysis.views.flowchart.loops import most_visits, rounds_alike
 from planner.analysis.views.flowchart.safety import planned
 from planner.analysis.views.flowchart.silent_steps import ENTRY, Arc, PlanPoint, Test, node_at, site_of
 from planner.analysis.views.flowchart.wording import generalized, written_at
-from planner.analysis.views.flowchart.workflows import in_workflow_terms, workflow_binding
+from planner.analysis.views.flowchart.workflows import in_workflow_terms, workflow_criteria, workflow_words
 from planner.language.patterns import ARITHMETIC, is_a, may_match
 from planner.model.ast import theory as n
 from planner.model.ast.rewriting import condition_text, with_terms
@@ -26,7 +26,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.plans import graph as plans
 from planner.model.step.events import Event
-from planner.symbolic.cfa.graph import Edge
+from planner.symbolic.cfa.graph import Edge, Option
 
 _MOST_COUNTED = 200
 
@@ -45,14 +45,14 @@ class Flowchart:
 def flowchart(flow: ControlFlow, marked: plans.PlanGraph | None = None, fold: bool = True) -> Flowchart:
     """`marked` is a plan to mark in a protocol. A plan's rounds stay apart if only its own choices tell them apart."""
     apart = {step: _own_key(flow, step) for step in flow.steps}
-    binding = workflow_binding(flow.theory) if fold else None
-    alike = rounds_alike(flow, apart, binding is not None) if fold else apart
+    words = workflow_words(flow.theory) if fold else None
+    alike = rounds_alike(flow, apart, words is not None) if fold else apart
     is_folded = len(set(alike.values())) < len(set(apart.values()))
     nodes = _Builder(flow, alike, marked).nodes()
     if flow.plan and is_folded and not all(map(_is_determined, nodes)):
         nodes, is_folded = _Builder(flow, apart, marked).nodes(), False
-    if binding:
-        nodes, is_folded = in_workflow_terms(nodes, binding), True
+    if words:
+        nodes, is_folded = in_workflow_terms(nodes, words), True
     _count_rounds(flow, nodes)
     return Flowchart(flow, nodes, marked is not None, is_folded, not fold)
 
@@ -84,7 +84,8 @@ def _count_rounds(flow: ControlFlow, nodes: Sequence[Node]) -> None:
 class _Builder:
     def __init__(self, flow: ControlFlow, keys: Mapping[Step, Hashable], marked: plans.PlanGraph | None) -> None:
         self.flow, self.written = flow, cache(lambda span: written_at(flow.theory.agent, span))
-        self.planned = planned(marked, flow.graph.entry_edge, flow.wording) if marked else {}
+        self.criteria = workflow_criteria(flow.theory, flow.plan)
+        self.planned = _planned(flow, marked) if marked else {}
         self.place = cache(lambda point: site_of(flow.code, point) if isinstance(point, Struct) else point)
         groups: dict[Hashable, list[Step]] = {}
         for step in flow.steps:
@@ -162,7 +163,11 @@ class _Builder:
         for name, is_sure in [pair for edge in edges for pair in flow.breaks[edge].items()]:
             breaks[name] = breaks.get(name, False) or is_sure
         tests = [flow.tests_of_reply(edge) if source and source.kind == "wait" else [] for edge in edges]
-        checks = [_check([test]) for test in tests[0] if all(test[:2] in [x[:2] for x in each] for each in tests)]
+        checks = [
+            _check([test], self.criteria)
+            for test in tests[0]
+            if all(test[:2] in [x[:2] for x in each] for each in tests)
+        ]
         target = self._decision(edges)
         return Link(
             target,
@@ -195,7 +200,7 @@ class _Builder:
         """The arcs that follow any of the edges, as decisions. Those that lead to no step are left out."""
         arcs = [*[(arc, True) for arc in entries], *[pair for edge in edges for pair in self.flow.after[edge].items()]]
         arcs = joined(arcs, entry, self.place, self.node_of)
-        checks, sources = _telling_checks([arc for arc, _ in arcs]), dict[Hashable, list[Hashable]]()
+        checks, sources = _telling_checks([arc for arc, _ in arcs], self.criteria), dict[Hashable, list[Hashable]]()
         for arc, _ in arcs:
             sources.setdefault(arc.target, []).append(arc.source)
 
@@ -234,6 +239,12 @@ class _Builder:
         return Node("decision", number=point.node if isinstance(node, plans.Branch) else None)
 
 
+def _planned(flow: ControlFlow, plan: plans.PlanGraph) -> dict[tuple[Edge, Option], set[str]]:
+    """A plan only repeats a workflow's criteria, so its conditions are left out there."""
+    found = planned(plan, flow.graph.entry_edge, flow.wording)
+    return {key: set() for key in found} if workflow_words(flow.theory) else found
+
+
 def _worth_showing(theory: n.Theory, let: plans.Let) -> tuple[str, ...]:
     """A counter's first value and its steps are left to the count of the rounds."""
 
@@ -248,7 +259,9 @@ def _worth_showing(theory: n.Theory, let: plans.Let) -> tuple[str, ...]:
     return (*values, *[f"{var.name} = ({_text(test)})" for var, test in let.tests])
 
 
-def _telling_checks(arcs: Sequence[Arc]) -> dict[tuple[Hashable, n.Condition | str], Check]:
+def _telling_checks(
+    arcs: Sequence[Arc], criteria: Mapping[n.Condition, str]
+) -> dict[tuple[Hashable, n.Condition | str], Check]:
     """For each point and condition, unless the test at that place of the program always has one result."""
     tests: dict[tuple[Hashable, n.Condition | str], list[Test]] = {}
     for source, _, test in arcs:
@@ -256,14 +269,18 @@ def _telling_checks(arcs: Sequence[Arc]) -> dict[tuple[Hashable, n.Condition | s
             tests.setdefault((source, test.condition), []).append(test)
     places = {key: (key[0].place if isinstance(key[0], Joined) else key[0], key[1]) for key in tests}
     results = {(places[key], test.holds) for key, found in tests.items() for test in found}
-    return {key: _check(found) for key, found in tests.items() if (places[key], not found[0].holds) in results}
+    return {
+        key: _check(found, criteria) for key, found in tests.items() if (places[key], not found[0].holds) in results
+    }
 
 
-def _check(tests: Sequence[Test]) -> Check:
+def _check(tests: Sequence[Test], criteria: Mapping[n.Condition, str]) -> Check:
     """A variable is replaced by its value if that is the same each time."""
     condition, holds, _ = tests[0]
     if isinstance(condition, str):
         return Check(condition, holds)
+    if condition in criteria:
+        return Check(criteria[condition], holds)
     values = dict(frozenset.intersection(*[test.values for test in tests]))
     if values.keys().isdisjoint(t.variables(*n.terms_in(condition))):
         return Check(_text(condition), holds)

@@ -117,7 +117,7 @@ class LoweredWorkflow(LoweringContext):
             case g.Assign():
                 return self._statement(statement.next, scope.assigned(statement.cells))
             case g.Goto():
-                return self._goto(statement.block, scope)
+                return self._goto(statement, scope)
             case g.Branch():
                 return self._branch(statement, scope)
             case g.Call():
@@ -130,19 +130,20 @@ class LoweredWorkflow(LoweringContext):
                 return [*steps, pause, *self._statement(statement.next, scope)]
             case g.Stop():
                 action = "give_up" if statement.explicit else "stop"
-                return [Line(f"{action}({self.symbols.step(statement.step)})", statement.span)]
+                return [Line(f"{action}({self.symbols.step(statement.step)})", statement.span, (statement.step,))]
             case g.Finish():
                 whole = statement.outputs if self.symbols.outputs and statement.outputs.op == "object" else v.NOTHING
                 values = [scope.operand(scope.resolve(part), steps, statement.span).text for part in whole.parts]
                 outputs = [f"output({quote(name)}, {value})" for name, value in zip(whole.data, values, strict=True)]
                 return [*steps, Line(f"finish([{', '.join(outputs)}])", statement.span)]
 
-    def _goto(self, block: g.Block, scope: ClauseScope) -> list[Line]:
-        steps: list[Line] = []
+    def _goto(self, jump: g.Goto, scope: ClauseScope) -> list[Line]:
+        block, steps = jump.block, list[Line]()
         given = {parameter: scope.argument(parameter, steps, block.span) for parameter in list(self.parameters[block])}
         for parameter, operand in given.items():
             self._arguments_of.setdefault((block, parameter), set()).update(operand.dependencies)
-        return [*steps, Line(_compound(self._procedure(block), [x.text for x in given.values()]), block.span)]
+        call = _compound(self._procedure(block), [x.text for x in given.values()])
+        return [*steps, Line(call, jump.span or block.span, (jump.written,))]
 
     def _note(self, note: g.LocalAction) -> list[Line]:
         if note.action in ("unsure", "unavailable"):
@@ -153,7 +154,11 @@ class LoweredWorkflow(LoweringContext):
         if not self.symbols.fluents:
             return []
         names = [self.symbols.step(note.subject), *[n for site in note.sites for n in self.symbols.of_site(site)]]
-        return [Line(f"{note.action}([{', '.join(dict.fromkeys(names))}]);", note.span, is_bookkeeping=True)]
+        return [
+            Line(
+                f"{note.action}([{', '.join(dict.fromkeys(names))}]);", note.span, (note.subject,), is_bookkeeping=True
+            )
+        ]
 
     def _branch(self, branch: g.Branch, scope: ClauseScope) -> list[Line]:
         steps: list[Line] = []
@@ -193,7 +198,8 @@ class LoweredWorkflow(LoweringContext):
         self.obstacles |= dict.fromkeys(site.request.obstacles)
         texts = [operand.text for operand in arguments]
         places = _argument_places(site, request, scope)
-        steps.append(Line(_compound(name, ["self", symbols.source(site.service), *texts]) + ";", span, places=places))
+        message = _compound(name, ["self", symbols.source(site.service), *texts])
+        steps.append(Line(f"{message};", span, (site.name,), places))
         steps += self._reaches(site, texts, places)
         replies: list[tuple[str, list[list[Json]]]] = []
         patterns: list[str] = []
@@ -210,7 +216,8 @@ class LoweredWorkflow(LoweringContext):
             patterns.append(self._pattern(reply, after_reply, values, word == "success"))
             replies.append((reply, [value.to_json() for value in values.values()]))
             received += [ResponseValue(site, value) for value in after_reply.reply]
-            steps += [Line(f"{sign} {patterns[-1]};", span), *_indented(body)]
+            outcome = "success so far" if word == "success" and site.has_later_criteria else word
+            steps += [Line(f"{sign} {patterns[-1]};", span, (outcome,)), *_indented(body)]
         milliseconds = max(int(site.step["timeout"].value), 1) if site.step["timeout"] else _MILLISECONDS
         timeout = _indented(self._statement(call.timeout, scope.branched()))
         address = symbols.source(site.service), site.operation.method, site.operation.server

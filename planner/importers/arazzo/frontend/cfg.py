@@ -34,7 +34,11 @@ class Block:
 
 @dataclass(eq=False)
 class Goto:
+    """A jump that the workflow asks for has the place of its action or step, and words for it."""
+
     block: Block
+    span: Span | None = None
+    written: str = ""
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -173,6 +173,13 @@ def _written(listed: Node, is_retry: bool) -> tuple[str | Span, ...]:
             parts.append(["(", condition, ")"] if "||" in condition.text else [condition])
     parts += [["a retry is left"]] if is_retry else []
     return tuple([piece for part in parts for piece in (" && ", *part)][1:])
+
+
+def _cited(statement: Statement, span: Span, written: str) -> Statement:
+    """With words for the jump that it leads to."""
+    if isinstance(statement, Assign | Pause):
+        return replace(statement, next=_cited(statement.next, span, written))
+    return Goto(statement.block, span, written) if isinstance(statement, Goto) else statement
 
 
 class WorkflowStep:
@@ -353,9 +360,9 @@ class WorkflowStep:
         if self.node["requestBody"]:
             problem = "a step that calls a workflow sends no `requestBody`"
             self.scope.findings.warn("parameter", problem, self.node["requestBody"].key, "give it `parameters`")
-        return self.cfg.call(
-            self.scope, self.node["workflowId"], Arguments(self._step_arguments(self.node), False), caller
-        )
+        callee = self.node["workflowId"]
+        call = self.cfg.call(self.scope, callee, Arguments(self._step_arguments(self.node), False), caller)
+        return _cited(call, self.span, f"{callee.text}, by the step {self.name}")
 
     def _step_arguments(self, node: Node) -> tuple[tuple[str, Expr], ...]:
         shared = self.workflow.node["parameters"] if node is self.node else None
@@ -433,8 +440,14 @@ class WorkflowStep:
                     p.Scrutinee("test", apply("below", cell(self._counter(index)), data=[str(limit)])), p.YES
                 )
                 test = p.join(True, [test, has_retries_left if limit else False])
+            target = node["stepId"].text or node["workflowId"].text or self.name
+            written = f"{'the end' if kind == 'end' else target}, by the action {node['name'].text or kind}"
             return self._branch(
-                test, known, lambda _: self._take_action(on, index), lambda rest: chain(index + 1, rest), node
+                test,
+                known,
+                lambda _: _cited(self._take_action(on, index), node.span, written),
+                lambda rest: chain(index + 1, rest),
+                node,
             )
 
         if not actions:
