@@ -7,12 +7,12 @@ some fault. What the step function gives for such values means nothing.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeAlias
 
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.model.logic.formulas import Guard, both
+from planner.model.logic.formulas import Guard, any_of, both
 from planner.model.semantics.unification import EvaluationError
 
 Fault: TypeAlias = tuple[Guard, Diagnostic]
@@ -23,6 +23,10 @@ _UNGUARDED = nullcontext()
 
 def as_fault(error: DylogError | EvaluationError, guard: Guard = True) -> Fault:
     return guard, error.diagnostics[0] if isinstance(error, DylogError) else Diagnostic(str(error), hint=error.hint)
+
+
+def any_fault(faults: Iterable[Fault]) -> Guard:
+    return any_of([guard for guard, _ in faults])
 
 
 class FaultLog:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from planner.model.ast.theory import DONE
+from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, both, unless
 from planner.model.logic.terms import Struct, Term
@@ -48,15 +49,39 @@ def _instances(holder: Party, peer: Party, literal: Literal) -> Iterator[Term]:
     if literal.fluent.key == DONE or context.unify(literal.subject[0], peer.name, env) is False:
         return
     inner = Literal(literal.modes[1:], tuple([context.resolve(part, env) for part in literal.subject[1:]]))
-    belief = (inner if literal.modes[0] == "B" else inner.opposite()).term()
+    belief = _apart((inner if literal.modes[0] == "B" else inner.opposite()).term())
     found = [belief]
+    if literal.modes == "B+" and literal.fluent.key in holder.machine.theory.functions:  # it denies the other values
+        name, arity = literal.fluent.key
+        rival = Struct(name, tuple([t.Var("Value", n) for n in range(arity)]))
+        found += _where_believed(peer, rival, t.deny(rival))
     if not t.is_ground(belief):
-        with suppress(EvaluationError):
-            found += [context.resolve(belief, e) for _, e in peer.machine.evaluator(peer.point).believes(belief, {})]
+        _need_listed_exceptions(peer, inner)
+        found += [*_where_believed(peer, belief, belief), *_where_believed(peer, t.deny(belief), belief)]
         lost = [fact.args[1:] for fact, _ in peer.point.store.family((EXCEPTED, inner.fluent.key))]
         found += [Literal(inner.modes, subject).term() for subject in lost if len(subject) == len(inner.subject)]
     for instance in found:
         yield t.plain(context.resolve(instance, with_fresh_constants(instance, {})))
+
+
+def _apart(term: Term) -> Term:
+    """The first beliefs of all parties name their variables alike."""
+    return t.rename(term, lambda var: t.Var(f"ascribed {var.name}", var.index))
+
+
+def _where_believed(peer: Party, asked: Term, wanted: Term) -> list[Term]:
+    with suppress(EvaluationError):
+        solutions = peer.machine.evaluator(peer.point).believes(asked, {})
+        return [peer.machine.context.resolve(wanted, env) for _, env in solutions]
+    return []
+
+
+def _need_listed_exceptions(peer: Party, literal: Literal) -> None:
+    """Where a rule holds of nearly every term, one such term does not stand for the rest."""
+    context, fluent = peer.machine.context, literal.fluent
+    is_tested = any(rule.condition for rule in context.theory.rules.get(fluent.key, ())) and not t.is_ground(fluent)
+    if is_tested and _believes(peer, context.resolve(fluent, with_fresh_constants(fluent, {}))) is not False:
+        raise Undecided(f"a belief about {peer.name}'s rule `{fluent.name}` has a variable; list its cases")
 
 
 def _compare(holder: Party, peer: Party, belief: Term) -> Iterator[FalseBelief]:

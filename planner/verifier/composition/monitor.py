@@ -10,6 +10,7 @@ A move that is invisible leaves every global property as it is, whatever the oth
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -23,6 +24,7 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, TrackedHistory
+from planner.model.semantics.faults import Fault, any_fault
 from planner.model.semantics.solutions import Env, Solutions, total, under, when
 from planner.model.semantics.store import CLOCK, OCCURRED, TOLD, Family, Store
 from planner.model.step import filters
@@ -118,16 +120,29 @@ class Monitor:
         return context
 
     def settles(self, state: GlobalState, prop: Property) -> Guard:
-        """Whether the state breaks the property or, for `sometimes`, shows it."""
+        """Whether the state breaks the property or, for `sometimes`, shows it. So does an error: a replay raises it."""
         owner = self.owners[prop]
         if prop in self._reads:
             key = self._key(state, prop)
         else:
             key = prop, None if owner is None else state.parties[owner].point.store
         if key not in self._known:
-            holds = self.evaluator(state, prop).holds(prop.condition)
-            self._known[key] = holds if prop.kind in ("never", "sometimes") else negate(holds)
+            with self._collecting(prop) as faults:
+                holds = self.evaluator(state, prop).holds(prop.condition)
+            self._known[key] = either(
+                holds if prop.kind in ("never", "sometimes") else negate(holds), any_fault(faults)
+            )
         return self._known[key]
+
+    @contextmanager
+    def _collecting(self, prop: Property) -> Iterator[list[Fault]]:
+        """The errors that only some values meet, in all the roles that the property may ask."""
+        owner, contexts = self.owners[prop], [machine.context for machine in self.network.machines]
+        faults: list[Fault] = []
+        with ExitStack() as stack:
+            for context in [self._context, *contexts] if owner is None else [contexts[owner]]:
+                stack.enter_context(context.faults.collecting(faults))
+            yield faults
 
     def _key(self, state: GlobalState, prop: Property) -> tuple[object, ...]:
         part = self._reads[prop].part
@@ -150,7 +165,9 @@ class Monitor:
                 happened = self.happened(move, outcome)
                 if (key := (happened, *self._key(state, prop))) not in self._known:
                     evaluator, required = self.evaluator(state, prop), filters.requirement(prop.condition)
-                    self._known[key] = negate(filters.passes(filters.rejections(evaluator, required, happened)))
+                    with self._collecting(prop) as faults:
+                        is_met = filters.passes(filters.rejections(evaluator, required, happened))
+                    self._known[key] = either(negate(is_met), any_fault(faults))
                 yield prop, self._known[key]
 
     def happened(self, move: Move, outcome: Outcome) -> Struct:
@@ -261,7 +278,9 @@ class _SystemEvaluator(ConditionEvaluator):
             atom = replace(atom, term=flow.local(who, atom.term))
         else:
             atom = replace(atom, subject=flow.local(who, atom.subject))
+        scope = len(context.variables)
         found = _RoleEvaluator(context, flow.store(self._state, who)).solve(atom, {})
+        self.context.variables += context.release(scope)  # one solution may stand for all the items of a list
         self.context.met_generic |= context.met_generic
         variables = t.variables(*terms_in(atom))
         return [

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from planner.model.ast.theory import Property
-from planner.model.diagnostics import Span
+from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, both, equal, symbols, unless
 from planner.model.logic.functions import calls_in
@@ -18,11 +18,13 @@ from planner.model.logic.terms import Key, Struct, Term, Type, Unknown
 from planner.model.results import SequenceChart
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.faults import Fault
+from planner.model.semantics.solutions import Solutions
 from planner.model.semantics.symbolic_domain import Shape, SymbolicDomain
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
-from planner.symbolic.cfa.symbolic_values import SymbolicValues, unknowns_in
+from planner.symbolic.cfa.symbolic_values import Choice, SymbolicValues, unknowns_in
+from planner.symbolic.data import choice_of_items
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.instantiation import LIST_SIZES, realistic
 from planner.symbolic.solver.smt import Z3, EagerSolver
@@ -138,6 +140,17 @@ class SymbolicProduct(SymbolicDomain):
     def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
         self.values.take_on_trust(value, claim, span)
 
+    def choose(self, solutions: Solutions, variables: Sequence[Symbol], future: Term) -> Solutions:
+        """Only where it makes no difference which item passes, since a party's options bring no new symbols."""
+
+        def any_place(_: Sum) -> Symbol:
+            raise Undecided("a role goes on with an item that a test finds in a list of unknown length; use `for`")
+
+        kept, resolve = Struct("", tuple(t.variables(future))), self.network.machines[0].context.resolve
+        futures = [(guard, resolve(kept, env, True)) for guard, env in solutions]
+        ways = choice_of_items.chosen(futures, variables, any_place, any(role.plan for role in self.roles))
+        return [(guard, solutions[n][1]) for n, guard, _ in ways]
+
     def watch(self, fluent: Key) -> None:
         contexts = [machine.context for machine in self.network.machines]
         if fluent not in self.findings.watched and not all(context.watches(fluent) for context in contexts):
@@ -150,7 +163,10 @@ class SymbolicProduct(SymbolicDomain):
         picks = []
         for case, choice in enumerate(self.values.choices(context, pattern, origin)):
             domain = both(choice.domain, wanted(choice.value))
-            if not set(symbols([domain])) <= set(choice.picks):
+            is_guarded = not set(symbols([domain])) <= set(choice.picks)
+            if is_guarded and (values := self._listed(choice)):
+                picks += [ExternalValue(value, wanted(value)) for value in values]
+            elif is_guarded:
                 picks.append(ExternalValue(choice.value, self.z3.eliminate(choice.picks, domain, self.budget), domain))
             elif self.findings.enumerates_values and choice.picks and (models := self._models(choice.picks, domain)):
                 picks += [ExternalValue(self.values.evaluate(choice.value, model)) for model in models]
@@ -160,6 +176,14 @@ class SymbolicProduct(SymbolicDomain):
                     self._can_pick[key] = self.can(domain)
                 picks.append(ExternalValue(choice.value, self._can_pick[key], domain))
         return picks
+
+    def _listed(self, choice: Choice) -> list[Term]:
+        """The values of a choice, if they are to be taken one by one, are few, and depend on no other value."""
+        if not (self.findings.enumerates_values and set(symbols([choice.domain])) <= set(choice.picks)):
+            return []
+        if not choice.picks:
+            return [choice.value]
+        return [self.values.evaluate(choice.value, model) for model in self._models(choice.picks, choice.domain)]
 
     def _models(self, picks: Sequence[Symbol], domain: Guard) -> list[Substitution]:
         """All the values of the picks, or none if there are many."""
@@ -229,6 +253,8 @@ class SymbolicProduct(SymbolicDomain):
 
     def can(self, *guards: Guard) -> bool:
         """Whether the guards can hold together."""
+        if self.roles[0].theory.has_json and calls_in(guards):  # the axioms of lists relate the parts of one formula
+            guards = (all_of(guards),)
         return all(guard is True for guard in guards) or self.solver.check(*guards) is not None
 
     def check_hits(

@@ -133,3 +133,10 @@ def test_an_except_does_not_rest_on_an_assumed_echo(test, expected):
         hides $s from spy except learns(c, $k)."""
     b = f"query q: do v(a, self, X); {test} v(self, a, 5)."
     assert verified(f"{COMMON} agent a. {a} agent b. {b}").properties[-1].verdict == expected
+
+
+@pytest.mark.parametrize(("reply", "expected"), [("N", "holds"), ("0", "fails")])
+def test_a_server_that_tests_its_secret_takes_requests_from_the_observer(reply, expected):
+    a = f"""input x: 1..2. query q: do p hides $x from spy.
+        p is v(spy, self, N: 1..3); if N = $x then v(self, spy, {reply}) else v(self, spy, N) end; p | rest."""
+    assert verified(f"{COMMON} agent a. {a} agent b. query q: do skip.").properties[-1].verdict == expected

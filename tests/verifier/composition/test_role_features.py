@@ -337,3 +337,59 @@ def test_an_input_of_all_roles_has_one_type():
 def test_a_selective_channel_keeps_no_misfit_from_the_one_sender_that_an_input_names():
     roles = "agent a. input p: [b, c]. query q: do m($p, self, _). agent b, c. query q: do k(self, a)."
     assert faults(verified(f"system s. channel _ to _: selective. {ACTS} {roles}").properties) == {"taken", "read"}
+
+
+ITEMS = "input r: list of 1..5. item(X) :- X in $r. big :- X in $r, X > 3. query q: do skip."
+
+
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        ("never count {B[a] item(X)} >= 2", "unknown"),
+        ("never sum {X : B[a] item(X)} > 5", "unknown"),
+        ("always X in $r, X > 3 implies B[a] big", "holds"),
+        ("always X in $r, X > 2 implies B[a] big", "fails"),
+    ],
+)
+def test_one_answer_of_a_role_may_stand_for_all_the_items_of_a_list(claim, expected):
+    assert answer(claim, ITEMS, "query q: do skip.") == expected
+
+
+@pytest.mark.parametrize(("least", "expected"), [(3, set()), (2, {"taken"})])
+def test_a_role_tests_whether_a_list_has_some_item(least, expected):
+    a = f"input r: list of int. query q: do m(self, b, $r); if X in $r, X > {least} then k(self, b) end."
+    b = "query q: do m(a, self, L); if X in L, X > 3 then k(a, self) else (m(a, self, _) | rest) end."
+    assert faults(compose(ACTS, a=a, b=b).properties) == expected
+
+
+@pytest.mark.parametrize(
+    ("claim", "b"),
+    [
+        ("never B[b] got(R), R.tip > 5", "query q: do m(a, self, _) | rest."),
+        ("before m(_, _, R): R.tip < 6", "query q: do m(a, self, _) | rest."),
+        ("never B[b] big", "big :- got(R), R.tip > 5. query q: do m(a, self, _) | rest."),
+        ("terminates", "query q: do m(a, self, _) | rest goal not (got(R), R.tip > 5)."),
+        ("terminates", "told m(_, self, R) if R.tip < 6. query q: do m(a, self, _) | rest."),
+    ],
+)
+def test_an_error_in_a_property_or_a_filter_counts_only_if_a_run_meets_it(claim, b):
+    text = f"system s: {claim}. {ACTS} agent b. {b} agent a. input r: {{tip?: 0..5}}. query q: do "
+    assert not faults(verified(text + "if $r.tip != null then m(self, b, $r) end.").properties)
+    with pytest.raises(DylogError, match="null"):
+        verified(text + "m(self, b, $r).")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        ("initially -B[b] x(1, _).", "initially x(_, 2).", "fails"),
+        ("initially -B[b] x(1, _).", "initially x(2, _).", "holds"),
+        ("initially B[b] x(_, _).", "initially x(N, N).", "fails"),
+        ("one x(_). initially B[b] x(1).", "initially x(1), x(2).", "fails"),
+        ("one x(_). initially B[b] x(1).", "initially x(1).", "holds"),
+        ("initially B[b] -x(_).", "one x(_). initially x(1).", "fails"),
+        ("initially B[b] x(_).", "x(N) :- not y(N). initially y(3).", "unknown"),
+    ],
+)
+def test_a_belief_about_many_instances_is_compared_in_each(a, b, expected):
+    assert compose("", a=f"{a} query q: do skip.", b=f"{b} query q: do skip.").properties[5].verdict == expected

@@ -30,7 +30,7 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.plans.interpreter import PlanInterpreter
 from planner.model.results import EntryKind
 from planner.model.semantics.context import Context, programs
-from planner.model.semantics.faults import Fault
+from planner.model.semantics.faults import Fault, any_fault
 from planner.model.step import forms
 from planner.model.step.events import Act, Event, Point, Reply, Transition
 from planner.model.step.machine import Machine
@@ -225,7 +225,8 @@ class Network:
             stays = _may_stay(party, self.names[peer], self.kinds.get(channel, RELIABLE))
             for kind, guard in _receptions(party, queued._replace(term=message)) if heard is not False else ():
                 move = Move(who, kind, both(heard, unless(guard, kind == "refuse" and stays)), event, peer=peer)
-                expected = kind == "refuse" and move.guard is not False and party.machine.can_come(party.at, event)
+                with party.machine.context.faults.collecting([]):  # those of a `told` rule, which `drop` has
+                    expected = kind == "refuse" and move.guard is not False and party.machine.can_come(party.at, event)
                 found.append(move._replace(guard=unless(move.guard, expected)))
                 found.append(move._replace(guard=both(move.guard, expected), is_expected=True))
             party.memo[queued] = [move for move in found if move.guard is not False]
@@ -397,7 +398,10 @@ def _receptions(party: Party, queued: QueuedMessage) -> list[tuple[EntryKind, Gu
     fits = any_of([both(offer.guard, unify(offer.term, queued.term, {})) for offer in party.at.incoming])
     fits = fits is not False and both(fits, forms.fits(party.machine.context, queued.term))  # its own declaration
     stale, unwanted = late_replies.is_late(party, queued, fits=True), late_replies.is_late(party, queued)
-    admitted = party.machine.admits(party.at, Event("receive", queued.term))
+    faults: list[Fault] = []
+    with party.machine.context.faults.collecting(faults):
+        admitted = party.machine.admits(party.at, Event("receive", queued.term))
+    admitted = unless(admitted, any_fault(faults))  # an error counts as a drop, whose replay raises it
     cases: dict[EntryKind, Guard] = {
         "receive": unless(fits, stale),
         "set aside": either(both(fits, stale), unless(unwanted, fits)),
