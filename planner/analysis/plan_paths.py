@@ -93,7 +93,7 @@ class EventText:
         node = self.plan.nodes[cursor.node]
         known = {
             var: value
-            for var, value in zip(self._live[cursor.node], cursor.values, strict=True)
+            for var, value in zip(self._live[cursor.node], map(t.plain, cursor.values), strict=True)
             if not t.flags_of(value)
         }
         written: list[Term] = [node.event] if isinstance(node, plans.Act | plans.Sense) else []

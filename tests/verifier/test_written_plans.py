@@ -54,3 +54,61 @@ def test_a_register_keeps_its_value_past_an_arm_that_lists_it_but_does_not_match
     plan = plan_of(ECHO, let, wait, {"node": "act", "event": "say(me, bob, X)", "next": 3}, END)
     [finishes] = verify(plan.theory, plan.query, plan.graph, PATIENCE).properties
     assert (finishes.verdict, finishes.run.trace) == ("fails", ["say(ann, me, 2)"])
+
+
+RATING = """
+agent me. input age: 1..3. input ages: list of 1..3. input buyer: {age: 1..3, name: text}.
+message ask(From, To, X). message score(From, To, X). message rate(From, To, X). message bye(From, To).
+local note(_). band(1, 3). band(2, 2). band(3, 1).
+note(N) causes noted(N).
+rating is ?N in 1..3; (rate(self, shop, N) | rate(self, shop, {stars: [N]}) | note(N); ?noted(K); rate(self, shop, K)).
+rounds is score(bank, self, _: 1..3); (rating | skip); rounds | bye(bank, self).
+"""
+
+
+def act(event, then):
+    return {"node": "act", "event": event, "next": then}
+
+
+def branch(guard, then, otherwise):
+    return {"node": "branch", "cases": [{"guard": guard, "binds": ["X"], "next": then}, {"next": otherwise}]}
+
+
+def score(then, *arms):
+    return {"node": "wait", "arms": [{"on": "score(bank, me, X)", "binds": ["X"], "next": then}, *arms]}
+
+
+@pytest.mark.parametrize(
+    ("secret", "nodes", "verdict"),
+    [
+        ("$age", [act("rate(me, shop, 2)", 1)], "holds"),
+        ("$age", [act("rate(me, shop, $age)", 1)], "fails"),
+        ("$age", [act("rate(me, shop, {stars: [4 - $age]})", 1)], "fails"),
+        ("$age", [{"node": "let", "values": {"X": "$age"}, "next": 1}, act("rate(me, shop, X)", 2)], "fails"),
+        ("$age", [branch("band($age, X)", 1, 2), act("rate(me, shop, X)", 2)], "fails"),
+        ("$age", [act("note($age)", 1), branch("noted(X)", 2, 3), act("rate(me, shop, X)", 3)], "fails"),
+        ("$buyer.age", [act("rate(me, shop, $buyer.age)", 1)], "fails"),
+        ("$buyer.name", [act("rate(me, shop, $buyer.age)", 1)], "holds"),
+        ("$ages", [branch("X = $ages[0], X != null", 1, 2), act("rate(me, shop, X)", 2)], "fails"),
+    ],
+)
+def test_an_input_that_a_plan_sends_in_the_place_of_a_listed_value_is_learnt(secret, nodes, verdict):
+    text = f"{RATING} query q: do (rating | skip) never learns(shop, {secret})."
+    assert verdicts(plan_of(text, *nodes, END)) == ["holds", verdict]
+
+
+@pytest.mark.parametrize(("sent", "verdict"), [("X", "fails"), ("2", "holds")])
+def test_so_is_a_received_value_with_all_that_it_may_echo(sent, verdict):
+    text = f"""{RATING} query q: do ask(self, bank, $age); rounds
+        never learns(shop, $age) never done(score(bank, self, S)), learns(shop, S)
+        never done(rate(self, shop, R)), came_from(bank, R)."""
+    wait = score(2, {"on": "bye(bank, me)", "next": 3})
+    plan = plan_of(text, act("ask(me, bank, $age)", 1), wait, act(f"rate(me, shop, {sent})", 1), END)
+    assert verdicts(plan) == ["holds", verdict, verdict, verdict]
+
+
+def test_a_sensing_action_that_a_plan_has_given_more_origins_is_done_with_its_outcome():
+    text = """agent me. input age: 1..3. local read(_, _). read(K, V) senses value(K, V: 1..2).
+        query q: do ?N in 1..3; read(N, _) goal done(read(_, 1)) or done(read(_, 2))."""
+    sense = {"node": "sense", "event": "read($age, V)", "arms": [{"on": "value(_, V)", "binds": ["V"], "next": 1}]}
+    assert verdicts(plan_of(text, sense, END)) == ["holds", "holds"]

@@ -2,6 +2,7 @@
 
 It moves a cursor through the plan, and never steps the protocol: that is for the `Machine`. A cursor holds only the
 live registers, found by backward liveness analysis, so runs that differ in dead registers alone have equal cursors.
+Registers keep the origins of their values, so that an act derives from all that the plan has made it of.
 """
 
 from __future__ import annotations
@@ -71,7 +72,7 @@ class PlanInterpreter:
             return [(evaluator.holds(case.guard, given), self.cursor_at(case.next, registers))]
         found: list[tuple[Guard, Term]] = []
         for guard, env in evaluator.choices(case.guard, given, lambda: t.make_list(read)):
-            bound = {var: t.plain(self.resolve(var, env)) for var in read}
+            bound = {var: self.resolve(var, env) for var in read}
             if unbound := [var for var, value in bound.items() if t.flags_of(value) & (t.OPEN | t.GENERIC)]:
                 raise Undecided(f"a guard of the plan gives {unbound[0].name} no value")
             found.append((guard, t.make_list(bound.values())))
@@ -93,7 +94,7 @@ class PlanInterpreter:
         ]
         candidates = [(guard, act) for guard, act in candidates if guard is not False]
         chosen = zip(first_match([guard for guard, _ in candidates]), candidates, strict=True)
-        return [(guard, _with_origins_of(act, candidates)) for guard, (_, act) in chosen if guard is not False]
+        return [(guard, _with_origins_of(act, candidates, term)) for guard, (_, act) in chosen if guard is not False]
 
     def _carries_only(self, term: Struct, allowed: tuple[str, ...] | None) -> Guard:
         if allowed is None:
@@ -106,12 +107,12 @@ class PlanInterpreter:
         if isinstance(node, plans.Act):
             return [(True, self.cursor_at(node.next, registers))]
         assert isinstance(node, plans.Wait | plans.Sense)
-        happened = t.plain(event.term if event.outcome is None else event.outcome)
+        happened = event.term if event.outcome is None else event.outcome
         envs = [_without(registers, arm.binds) for arm in node.arms]
         unify = self.machine.context.unify
         guards = [unify(self.resolve(arm.pattern, e), happened, e) for arm, e in zip(node.arms, envs, strict=True)]
         return [
-            (guard, self.cursor_at(arm.next, {var: t.plain(value) for var, value in (registers | env).items()}))
+            (guard, self.cursor_at(arm.next, registers | env))
             for guard, arm, env in zip(first_match(guards), node.arms, envs, strict=True)
             if guard is not False
         ]
@@ -156,12 +157,13 @@ def carried_names(machine: Machine, term: Struct) -> list[tuple[str, Guard]]:
     return found
 
 
-def _with_origins_of(act: events.Act, candidates: list[tuple[Guard, events.Act]]) -> events.Act:
-    """Where several offers fit, the act derives from all that any of them does."""
+def _with_origins_of(act: events.Act, candidates: list[tuple[Guard, events.Act]], written: Term) -> events.Act:
+    """The act derives from all that any offer that fits does, and from all that the plan has `written` in it."""
     term: Term = act.term
     for guard, other in candidates:
         if other.term is not act.term:
             term = _merge(term, other.term, guard)
+    term = _derived_from(term, written)
     assert isinstance(term, Struct)
     return act._replace(term=term)
 
@@ -177,6 +179,18 @@ def _merge(term: Term, other: Term, guard: Guard) -> Term:
     if isinstance(other, t.Traced):
         term = provenance.trace(term, provenance.only_if(guard, other.own), provenance.only_if(guard, other.via))
     return term
+
+
+def _derived_from(term: Term, written: Term) -> Term:
+    """A plan may pick one of the protocol's constants by writing an input or a received value in its place."""
+    known = dict(provenance.origins_of(term))
+    more = [(origin, g) for origin, g in provenance.origins_of(written) if known.get(origin) not in (True, g)]
+    if not more:
+        return term
+    bare = t.peel(term)
+    if isinstance(bare, Struct) and isinstance(written, Struct) and bare.key == written.key and bare.name != t.MAYBE:
+        return provenance.inherit(Struct(bare.name, tuple(map(_derived_from, bare.args, written.args))), term)
+    return provenance.trace(term, via=tuple(more)) if t.is_ground(term) else term
 
 
 def _same_outputs(term: Term, offered: Term) -> bool:

@@ -27,11 +27,12 @@ class Preference:
 
     def least_first(self, found: Sequence[tuple[Guard, Term]]) -> list[tuple[Guard, Term]]:
         """The first of these whose guard holds is the least solution."""
-        if not any(t.flags_of(value) for _, value in found):
-            return sorted(found, key=lambda each: [self._place(part) for part in _preorder(each[1])])
+        bare = [(guard, t.plain(value)) for guard, value in found]
+        if not any(t.flags_of(value) for _, value in bare):
+            return sorted(found, key=lambda each: [self._place(part) for part in _preorder(t.plain(each[1]))])
         return [
-            (unless(guard, any_of([self._precedes(other, value, both(guard, g)) for g, other in found])), value)
-            for guard, value in found
+            (unless(guard, any_of([self._precedes(other, own, both(guard, g)) for g, other in bare])), value)
+            for (guard, value), (_, own) in zip(found, bare, strict=True)
         ]
 
     def _precedes(self, a: Term, b: Term, where: Guard) -> Guard:

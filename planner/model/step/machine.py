@@ -308,8 +308,8 @@ class Machine:
                 env.clear()
                 context.unify(outcome, traced, env)
             advanced.append((guard, act.rest, env))
-            if act.term is event.term and not t.is_ground(action):
-                action = _as_struct(context.resolve(act.term, env))
+            if not t.is_ground(action) and t.plain(act.term) is t.plain(event.term):
+                action = _as_struct(context.resolve(event.term, env))
             for other in act.outcomes:
                 with context.faults.where(guard):
                     denied = context.resolve(other, env)

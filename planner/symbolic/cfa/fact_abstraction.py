@@ -37,7 +37,7 @@ from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import under
 from planner.model.semantics.store import FORGOTTEN, TOLD, Store
 from planner.symbolic.cfa.graph import Edge, State
-from planner.symbolic.cfa.phi_nodes import StateMerger
+from planner.symbolic.cfa.phi_nodes import StateMerger, registers
 from planner.symbolic.cfa.precision import FactPredicate
 from planner.symbolic.cfa.state_layout import Hole, Table, TableReader, default_value, flatten
 from planner.symbolic.cfa.symbolic_values import unknowns_in
@@ -160,10 +160,12 @@ class FactAbstraction:
         point, cursor = state
         holders: dict[Struct, Origins] = {}
         groups = [list(point.threads.items()), [(f, g) for f, g in point.store if f.flags & t.TRACED]]
+        groups.append([(registers(cursor), True)] if cursor else [])
+        shapes: list[Callable[[Struct], Term]] = [self.merger.thread_shape, self.merger.fact_shape, _bare_name]
 
         def visit(change: Callable[[Traced, Struct], Term]) -> list[Facts]:
             found: list[Facts] = []
-            for group, shape_of in zip(groups, (self.merger.thread_shape, self.merger.fact_shape), strict=True):
+            for group, shape_of in zip(groups, shapes, strict=True):
                 seen: Counter[Term] = Counter()
                 found.append([])
                 for term, guard in group:
@@ -202,7 +204,7 @@ class FactAbstraction:
             return provenance.trace(value.value, own, via)
 
         visit(collect)
-        threads, facts = visit(rename)
+        threads, facts, held = visit(rename)
         store = point.store.draft()
         told = [(f, g) for f, g in store.family((TOLD, None)) if _is_reception(f.args[1])]
         for fact, _ in groups[1] + told:
@@ -218,7 +220,12 @@ class FactAbstraction:
         merged: dict[Struct, Guard] = {}
         for goal, guard in threads:
             merged[goal] = either(merged.get(goal, False), guard)
+        cursor = cursor and cursor._replace(values=held[0][0].args)
         return State(point._replace(threads=merged, store=store.finish()), cursor)
+
+
+def _bare_name(term: Struct) -> Term:
+    return Struct(term.name)
 
 
 def _places(present: list[Guard], capacity: int, newest: Guard) -> list[list[Guard]]:
