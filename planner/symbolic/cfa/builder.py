@@ -135,7 +135,7 @@ def explore(
                 relations = {relation: fact for relation, _, fact in rows if has_loop}
                 views = {view.name: view for view in domain.totals.views.values()}
                 graph = Graph(attempt.locations, machine, values, domain.exact, values.partial, relations, views)
-                graph.summaries = attempt.lists.subjects()
+                graph.summaries, graph.summands = attempt.lists.subjects(), domain.totals.summands
                 graph.exact = graph.exact and not (theory.has_json and graph.has_inexact_calls())
                 return graph
             if (precision.capacity or precision.layouts) and precision.tried_partition and not may_keep_facts:

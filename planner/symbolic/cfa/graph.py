@@ -149,6 +149,7 @@ class Graph:
     relations: dict[Relation, Struct] = field(default_factory=dict)
     views: dict[str, View] = field(default_factory=dict)  # those that have running totals, by name
     summaries: dict[Symbol, tuple[Term, ...]] = field(default_factory=dict)  # havocs that these terms alone settle
+    summands: list[Value] = field(default_factory=list)  # all that the real totals of opaque views are worked out from
 
     @property
     def start(self) -> Location:

@@ -23,6 +23,7 @@ from planner.model.logic.formulas import (
     Guard,
     Sum,
     Symbol,
+    Value,
     all_of,
     any_of,
     at_most,
@@ -91,6 +92,7 @@ class RunningTotals:
         self._domain, self._context, self._precision = domain, domain.context, domain.precision
         self.views = {view.identity: replace(view) for view in domain.precision.views.values()}
         self._functions: dict[tuple[View, Term], Function] = {}
+        self.summands: list[Value] = []
         self._is_updating = False
         forgotten = [family_of(shape) for shape in self._precision.capacity if isinstance(shape, Struct)]
         # These have no totals either, but their updates are still worked out, for the errors that they meet.
@@ -149,6 +151,7 @@ class RunningTotals:
         scope = len(self._context.variables)
         found = aggregates.rows(evaluator, as_set(view.aggregate), dict(zip(view.keys, keys, strict=True)))
         self._make_room(view, found)
+        self.summands += [value for row in found for value in (row.guard, *_values(row.values), *_values(row.amount))]
         return self._context.some(scope, [(row.guard, row.env) for row in found])
 
     def _make_room(self, view: View, rows: Iterable[Row]) -> bool:

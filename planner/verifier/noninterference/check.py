@@ -38,11 +38,7 @@ def check(search: CounterexampleSearch, prop: Property, learns: Property, budget
 
 def is_unsteered(problem: Problem, graph: Graph, prop: Property, budget: Budget) -> bool:
     """The one proof that works with relations too. The caller must show that the graph has every run."""
-    if (
-        graph.views
-        or first_beliefs.vary(problem, [prop]).statements
-        or first_beliefs.secrets_read_by_laws(problem, prop)
-    ):
+    if first_beliefs.vary(problem, [prop]).statements or first_beliefs.secrets_read_by_laws(problem, prop):
         return False
     return Comparison(problem, graph, prop, budget).is_unsteered()
 
