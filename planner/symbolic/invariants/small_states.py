@@ -30,7 +30,8 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.places import PLACE
 from planner.model.logic.quantifiers import Exists, Relation, exists, renaming
-from planner.model.logic.terms import Term
+from planner.model.logic.terms import Struct, Term
+from planner.model.step.events import Event
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 
 _PLACES = 2
@@ -94,6 +95,7 @@ class SmallStates:
             self._restate(old, new)
             for edge in new.edges:
                 edge.guard = self.finite(edge.guard)
+                edge.event = edge.event and self._finite_event(edge.event)
                 edge.defined = {s: self.finite(formula) for s, formula in (edge.defined | old.axioms).items()}
                 definitions = {relation: edge.assign.pop(relation, False) for relation in self.rows}
                 edge.assign = {s: self._finite_value(value) for s, value in edge.assign.items()}
@@ -101,6 +103,14 @@ class SmallStates:
                     assert isinstance(rows, bool | Formula)
                     self._refill(edge, relation, rows)
         return copy
+
+    def _finite_event(self, event: Event) -> Event:
+        """A total that is sent may be worked out from a relation."""
+        term, outcome = (
+            part and self.graph.values.substituted(part, self._substitution) for part in (event.term, event.outcome)
+        )
+        assert isinstance(term, Struct)
+        return event._replace(term=term, outcome=outcome)
 
     def _restate(self, old: Location, new: Location) -> None:
         chosen = self.finite(all_of(old.axioms.values()))
