@@ -210,3 +210,25 @@ def test_plans(program, claim):
 
 def test_a_join_with_an_unknown_part_is_shown_as_it_is_written():
     assert t.show(t.Struct(t.JOINED, ("sku:", t.Var("_")))) == '"sku:" ++ _'
+
+
+@pytest.mark.parametrize(
+    ("kind", "test"), [("[[], a, b]", "X = $allowed"), ("[{}, a, b]", "X = {}"), ("[{}, a, b]", "X = {y: null}")]
+)
+def test_a_listed_empty_list_or_record_is_no_mere_name(kind, test):
+    program = f"got(ann, self, X: {kind}); if {test} then out(self, bob, 1) end"
+    assert verdict(SPEC, program, "never done(out(self, bob, 1))").verdict == "fails"
+
+
+@pytest.mark.parametrize(("unknown", "expected"), [("card({no: _})", "fails"), ("card(_)", "holds")])
+def test_learns_of_a_record_pattern_covers_the_records_with_further_fields(unknown, expected):
+    spec = f"{SPEC} initially U[A] {unknown}, card({{no: 1, cvc: 2}})."
+    assert verdict(spec, "?card({no: N}); out(self, bob, N)", "never learns(bob, card({no: _}))").verdict == "fails"
+    assert verdict(spec, "out(self, bob, 1)", "never learns(bob, card({no: _}))").verdict == expected
+
+
+def test_a_run_is_found_that_sends_a_total_over_facts_that_a_loop_gains_and_loses():
+    spec = f"{SPEC} local keep(_), drop(_). keep(X) causes kept(X). drop(X) causes -kept(X)."
+    loop = "got(ann, self, L: list of 1..3); for X in L do keep(X); drop(X + 1) end"
+    program = f"{loop}; ?N = sum {{Y : kept(Y)}}; out(self, bob, N)"
+    assert verdict(spec, program, "never done(out(self, bob, 4))").verdict == "fails"

@@ -8,7 +8,7 @@ from planner.language.messages import other_arity, pattern, shown, suggest, writ
 from planner.language.patterns import direction, is_a, is_input, is_list, is_named, prefixes, strip_prefixes, structs
 from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.model.ast import theory as n
-from planner.model.diagnostics import Diagnostic
+from planner.model.diagnostics import Diagnostic, Span
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var
@@ -171,14 +171,23 @@ def _hides(index: UseIndex, prop: n.Property, hidden: Term) -> Iterator[Diagnost
     elif hidden.key in theory.messages and direction(hidden, theory.agent) not in ("in", "either"):
         hint = "hide the input or the incoming message that it is made from"
         yield Diagnostic(f"{shown(hidden)} does not come to `self`, so it cannot be hidden", prop.span, hint)
+    yield from _no_record("hides", hidden, prop.span)
     if t.variables(*prop.observers):
         yield Diagnostic("`hides` needs its observers by name", prop.span, "write `from shop` or `from [shop, bank]`")
+
+
+def _no_record(keyword: str, term: Term, span: Span) -> Iterator[Diagnostic]:
+    """It would be read as a pattern, but would leave out each record that has a further field."""
+    if any(map(t.is_record, t.subterms(term))):
+        hint = "write `_` for the whole record; to single out a field, let a law store it in a fluent of its own"
+        yield Diagnostic(f"`{keyword}` cannot look into a record, as in {shown(term)}", span, hint)
 
 
 def _secrets(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
     declared: dict[str, list[tuple[Struct, n.Belief]]] = {}
     for secret in theory.secrets:
+        yield from _no_record("secret", secret.term, secret.span)
         if is_named(secret.term):
             declared.setdefault(secret.term.name, []).append((secret.term, secret))
         elif isinstance(secret.term, Var) or is_a(secret.term, t.DENIAL, t.TOPIC, *t.MODALS):

@@ -25,7 +25,7 @@ from planner.model.logic.terms import Struct, Term, Type, Var
 
 
 def check(index: UseIndex) -> Iterator[Diagnostic]:
-    yield from _inputs(index)
+    yield from _declarations(index)
     for use in index.uses:
         for part in structs(use.term):
             yield from _part(index, part, use)
@@ -51,13 +51,19 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
             yield from _numbers(index, (cost.amount,), "`costs`", cost.span)
 
 
-def _inputs(index: UseIndex) -> Iterator[Diagnostic]:
+def _declarations(index: UseIndex) -> Iterator[Diagnostic]:
     for declared in index.theory.inputs.values():
         yield from _inhabited(declared.type, declared.span)
-        unknown: list[Term] = [*t.variables(declared.type.term), *inputs_in(declared.type.term)]
-        if unknown:
-            message = f"the type of an input is fixed, so it cannot depend on {shown(unknown[0])}"
-            yield Diagnostic(message, place(unknown[0], declared.span))
+        yield from _fixed("an input", declared.type.term, declared.span)
+    for message in index.theory.messages.values():
+        kinds = Struct("", tuple([kind.term for form in message.forms for kind in form]))
+        yield from _fixed("a declared message", kinds, message.span)
+
+
+def _fixed(owner: str, kind: Term, span: Span) -> Iterator[Diagnostic]:
+    unknown: list[Term] = [*t.variables(kind), *inputs_in(kind)] if t.flags_of(kind) else []
+    for part in unknown[:1]:
+        yield Diagnostic(f"the type of {owner} is fixed, so it cannot depend on {shown(part)}", place(part, span))
 
 
 def _part(index: UseIndex, part: Struct, use: Use) -> Iterator[Diagnostic]:

@@ -15,6 +15,7 @@ from planner.model.logic.containers import is_unknown_map
 from planner.model.logic.formulas import Guard, any_of, both, unless
 from planner.model.logic.terms import Origins, Struct, Term, Traced, Type, Var
 from planner.model.semantics import provenance
+from planner.model.semantics.data.containers import is_cell
 from planner.model.semantics.masking import ShortInputs
 
 Pattern = tuple[Guard, Term]
@@ -94,15 +95,39 @@ def _is_map(value: Term, kinds: Sequence[Type]) -> bool:
 
 
 def _listed(value: Term, takes: Guard, pattern: Term, reception: Reception) -> list[tuple[Guard, Traced]]:
-    """A value that is picked from a list, as in `C: [$visa, $amex]`, has the origins of the item that it is."""
+    """A value that is picked from a list, as in `C: [$visa, $amex]`, has the origins of the item that it is.
+
+    A list or a map of such values derives from all that are listed.
+    """
     found: list[tuple[Guard, Traced]] = []
-    rest = pattern.args[1] if isinstance(pattern, Struct) and types.is_pick(pattern) else t.NIL
+    rest = _written_type(pattern)
+    if isinstance(rest, Struct) and rest.name in (t.LIST_OF, t.MAP_OF) and value is not t.NULL:
+        lists = [part for part in _type_parts(rest) if is_cell(t.peel(part))]
+        return [(takes, Traced(value, (), origins)) for part in lists if (origins := provenance.origins_of(part))]
     while t.flags_of(rest) & t.TRACED and isinstance(cell := t.peel(rest), Struct) and cell.name == t.CONS:
         item, rest = provenance.arguments(rest)
         if origins := provenance.origins_of(item):
             own = item.own if isinstance(item, Traced) else ()
             found.append((both(takes, reception.equal(item, value)), Traced(value, own, origins)))
     return found
+
+
+def _written_type(pattern: Term) -> Term:
+    """That of a pick, with the origins that a `Type` lacks, and without `or null`."""
+    kind = pattern.args[1] if isinstance(pattern, Struct) and types.is_pick(pattern) else types.ANY.term
+    return kind.args[0] if isinstance(kind, Struct) and kind.name == t.OR_NULL else kind
+
+
+def _type_parts(kind: Term) -> list[Term]:
+    if isinstance(kind, Struct) and kind.name in (t.LIST_OF, t.MAP_OF, t.OR_NULL, t.RECORD_OF):
+        return [part for arg in kind.args for part in _type_parts(arg)]
+    return [kind]
+
+
+def _field_type(pattern: Term, place: int | str) -> Term:
+    kind = _written_type(pattern)
+    parts = kind.args[1:] if isinstance(kind, Struct) and kind.name == t.RECORD_OF and kind.flags & t.TRACED else ()
+    return dict(zip(parts[::2], parts[1::2], strict=True)).get(place, types.ANY.term)
 
 
 def _picked(value: Term, picked: Guard, unfresh: Guard, reception: Reception) -> Term:
@@ -148,7 +173,7 @@ def _expected(pattern: Term, place: int | str) -> Iterator[Term]:
     if isinstance(bare, Var):
         yield bare
     elif pick := types.as_pick(bare):
-        yield pick._replace(variable=Var("_")).term
+        yield Struct(t.TYPED, (Var("_"), _field_type(bare, place), t.TRUE if pick.fresh else t.FALSE))
         yield from () if isinstance(pick.variable, Var) else _expected(pick.variable, place)
     elif records.is_maybe(bare):
         yield from _expected(bare.args[1], place)

@@ -77,10 +77,8 @@ class SymbolicValues(ValueCodes):
     def any_item(self, kind: Type) -> tuple[Term, tuple[Symbol, ...], Guard]:
         """A value that stands for each item of a list or a map, with its symbols and what they can be."""
         cases = list(self._of_type(self.context, kind, "Item", f"items of {kind}"))
-        if len(cases) != 1 or t.flags_of(kind.term):
-            raise Undecided(
-                f"the items of a list or a map of `{kind}` are looked into; give them a fixed type, of one kind"
-            )
+        if len(cases) != 1:
+            raise Undecided(f"the items of a list or a map of `{kind}` are looked into; give them a type of one kind")
         return cases[0][:3]
 
     def note_shape(self, value: Unknown, shape: Shape) -> bool:
@@ -231,7 +229,11 @@ class SymbolicValues(ValueCodes):
 
     def _of_type(self, context: Context | None, kind: Type, hint: str, origin: str) -> Iterator[Choice]:
         """An input has no `context`: it is picked before anything is asked of it."""
-        if isinstance(kind, types.Record):
+        if context and isinstance(kind, types.Record | types.ListOf | types.MapOf) and t.flags_of(kind.term):
+            # An unknown is trusted to be of its type, and no formula would show what a type's own unknowns rule out.
+            for case in self._of_type(context, _fixed(kind), hint, origin):
+                yield case._replace(domain=both(case.domain, context.has_type(case.value, kind)))
+        elif isinstance(kind, types.Record):
             yield from self._record(context, kind, hint, origin, ())
         elif isinstance(kind, types.Nullable):
             flag, symbol = self._flag(hint, 0, 1)
@@ -325,6 +327,8 @@ class SymbolicValues(ValueCodes):
         amounts = {item: amount for item in items if (amount := quantity(item)) and not amount.units.terms}
         numbers, times = [[item for item in amounts if amounts[item].is_time == is_time] for is_time in (False, True)]
         names = [item for item in items if isinstance(item, str) or (isinstance(item, Struct) and not item.args)]
+        if self._theory.has_json:  # a code never matches a record or a list of unknown length
+            names = [name for name in names if name not in (t.NIL, records.EMPTY)]
         for group in (numbers, times, names):
             if len(group) > 1:
                 held = types.enumeration([*names]) if group is names else types.scale_for(*group)
@@ -404,6 +408,25 @@ class SymbolicValues(ValueCodes):
         value, symbol = self._fresh(types.BOOL, "")
         cases = [(guard, t.TRUE), (negate(guard), t.FALSE)]
         return value, symbol, any_of([both(g, equal(value.value, self.code(atom))) for g, atom in cases])
+
+
+def _fixed(kind: Type) -> Type:
+    """A type with no unknowns in it that has all the values which this one may have."""
+    if not t.flags_of(kind.term):
+        return kind
+    if isinstance(kind, types.Record):
+        return types.record({name: _fixed(part) for name, part in kind.fields.items()})
+    if isinstance(kind, types.Nullable):
+        return types.nullable(_fixed(kind.inner))
+    if isinstance(kind, types.ListOf | types.MapOf):
+        return types.of(Struct(t.LIST_OF if isinstance(kind, types.ListOf) else t.MAP_OF, (_fixed(kind.item).term,)))
+    if kind.is_numeric:
+        return types.INT if kind.is_integer else types.TIME if kind.is_time else types.DECIMAL
+    own = {
+        each.type if isinstance(each, Unknown) else {int: types.INT, str: types.TEXT}.get(type(each))
+        for each in kind.members or ()
+    }
+    return types.INT if own == {types.INT} else types.TEXT if own == {types.TEXT} else types.ANY
 
 
 def _bound(case: Choice, variable: Var, values: Iterable[Choice]) -> list[Choice]:

@@ -43,7 +43,7 @@ def is_independent(observations: Observations, hidden: Sequence[Symbol], brought
 
 
 def _influences(graph: Graph, read: list[Value]) -> set[Formula] | None:
-    """The cone of influence, through relations, totals, summaries of lists and picked items. None with other guesses."""
+    """The cone of influence, through relations, totals, list summaries and picked items. None with other guesses."""
     read = [*read, *graph.summands, *[axiom for location in graph.locations for axiom in location.axioms.values()]]
     if not (cone := graph.cone_of_influence(read)).isdisjoint(graph.summaries):
         summarised = [leaf.value for about in graph.summaries.values() for term in about for leaf in unknowns_in(term)]
