@@ -232,3 +232,9 @@ def test_a_run_is_found_that_sends_a_total_over_facts_that_a_loop_gains_and_lose
     loop = "got(ann, self, L: list of 1..3); for X in L do keep(X); drop(X + 1) end"
     program = f"{loop}; ?N = sum {{Y : kept(Y)}}; out(self, bob, N)"
     assert verdict(spec, program, "never done(out(self, bob, 4))").verdict == "fails"
+
+
+@pytest.mark.parametrize("awaited", ["$mine.y", "{note: $mine.y}", "[$mine.y]"])
+def test_an_awaited_value_that_may_be_null_keeps_its_origins(awaited):
+    program = f"got(ann, self, {awaited}); ?done(got(_, _, X)); out(self, bob, X)"
+    assert verdict(SPEC, program, "never learns(bob, $mine.y)").verdict == "fails"

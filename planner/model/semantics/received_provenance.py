@@ -16,6 +16,7 @@ from planner.model.logic.formulas import Guard, any_of, both, unless
 from planner.model.logic.terms import Origins, Struct, Term, Traced, Type, Var
 from planner.model.semantics import provenance
 from planner.model.semantics.data.containers import is_cell
+from planner.model.semantics.data.record_matching import unwrapped
 from planner.model.semantics.masking import ShortInputs
 
 Pattern = tuple[Guard, Term]
@@ -58,7 +59,8 @@ def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> T
         return value
     bare = t.peel(value)
     if records.is_maybe(bare):
-        return records.maybe(bare.args[0], receive(bare.args[1], patterns, reception))
+        value = records.maybe(bare.args[0], receive(bare.args[1], patterns, reception))
+        return _with_origins(value, [(guard, pattern) for guard, pattern in patterns if isinstance(pattern, Traced)])
     picks: list[Guard] = []
     unfresh: list[Guard] = []
     inner: list[Pattern] = []
@@ -70,6 +72,7 @@ def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> T
             unfresh.append(False if pick and pick.fresh else guard)
             known += _listed(bare, guard, pattern, reception)
             pattern = pick.variable if pick else pattern
+        pattern = unwrapped(pattern)[1] if bare is not t.NULL else pattern
         if isinstance(pattern, Traced):
             known.append((guard, pattern))
         inner.append((guard, t.peel(pattern)))
@@ -83,9 +86,13 @@ def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> T
         value, picks = provenance.inherit(_receive_fields(bare, patterns, reception), value), []
     elif isinstance(bare, Struct) and bare.args:
         value = provenance.inherit(_receive_arguments(bare, inner, reception), value)
+    return _picked(_with_origins(value, known), any_of(picks), any_of(unfresh), reception)
+
+
+def _with_origins(value: Term, known: Sequence[tuple[Guard, Traced]]) -> Term:
     for guard, old in known:
         value = provenance.trace(value, provenance.only_if(guard, old.own), provenance.only_if(guard, old.via))
-    return _picked(value, any_of(picks), any_of(unfresh), reception)
+    return value
 
 
 def _is_map(value: Term, kinds: Sequence[Type]) -> bool:
