@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 
 from planner.explicit.limits import Limits, TooLarge
 from planner.explicit.steps import Place, Step, Stepper, numbers_in
+from planner.explicit.symbolic_steps import settled
 from planner.explicit.values import FiniteDomain, Inputs, instances
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
@@ -155,9 +156,8 @@ class Grounder:
             return
         node = interpreter.plan.nodes[cursor.node]
         if isinstance(node, plans.Branch | plans.Let):
-            for guard, following in interpreter.decide(
-                self.machine.evaluator(self.stepper.point(location.place)), cursor
-            ):
+            evaluator = self.machine.evaluator(self.stepper.point(location.place))
+            for guard, following in _with_settled_origins(interpreter.decide(evaluator, cursor)):
                 edge = Edge(Result(None), True, {}, {self._location(location.place, following): True}, False, False)
                 yield Move(Choice("decide"), guard, [edge])
             return
@@ -196,7 +196,7 @@ class Grounder:
     def _edge(self, location: Location, result: Result, guard: Guard, step: Step) -> Edge:
         cursors: list[tuple[Guard, Cursor | None]] = [(True, None)]
         if self.interpreter and location.cursor and step.arrivals:
-            cursors = [*self.interpreter.after(location.cursor, step.event)]
+            cursors = [*_with_settled_origins(self.interpreter.after(location.cursor, step.event))]
             cursors.append((unless(True, any_of([taken for taken, _ in cursors])), NO_ARM))
         targets: dict[Location, Guard] = {}
         for case, place in step.arrivals:
@@ -205,3 +205,10 @@ class Grounder:
                     target = self._location(place, cursor)
                     targets[target] = either(targets.get(target, False), arrives)
         return Edge(result, guard, step.updates, targets, step.fault, step.beyond)
+
+
+def _with_settled_origins(cases: list[tuple[Guard, Cursor]]) -> Iterator[tuple[Guard, Cursor]]:
+    """A guard is about the bits as they are now, so a register cannot keep one for later."""
+    for guard, cursor in cases:
+        for case, (held,) in settled({Struct("", cursor.values): True}, True):
+            yield both(guard, case), cursor._replace(values=held.args)

@@ -44,11 +44,11 @@ class SymbolicStepper(Stepper):
         written = {fact: store.get(fact) for fact in store.trail.changed}
         for fact in [fact for fact in written if fact.flags & t.TRACED and _origin_guards([fact])]:
             guard = written.pop(fact)
-            for case, (settled,) in _settled({fact: True}, True):
-                written[settled] = either(written.get(settled, store.get(settled)), both(guard, case))
+            for case, (known,) in settled({fact: True}, True):
+                written[known] = either(written.get(known, store.get(known)), both(guard, case))
         repeated = self._store.get(mark) if mark else False
         updates = {self._symbol(fact): guard for fact, guard in (written | {mark: True} if mark else written).items()}
-        arrivals = [(case, Place(threads)) for case, threads in _settled(taken.point.threads, offered)]
+        arrivals = [(case, Place(threads)) for case, threads in settled(taken.point.threads, offered)]
         return Step(event, updates, arrivals, beyond=repeated)
 
     def _symbol(self, fact: Struct) -> Symbol:
@@ -68,7 +68,7 @@ def _origin_guards(terms: Sequence[Term]) -> list[Guard]:
     return [guard for part in parts for _, guard in (*part.own, *part.via) if guard is not True]
 
 
-def _settled(terms: dict[Struct, Guard], known: Guard) -> list[tuple[Guard, tuple[Struct, ...]]]:
+def settled(terms: dict[Struct, Guard], known: Guard) -> list[tuple[Guard, tuple[Struct, ...]]]:
     """Splits the states in which `known` holds, by which of the terms are there and which origins they have."""
     guards = list(dict.fromkeys([*terms.values(), *_origin_guards(list(terms))]))
     found = []

@@ -7,6 +7,7 @@ import pytest
 from planner.analysis import planfile
 from planner.analysis.verify import verify
 from planner.model.logic.terms import Struct, make_list
+from planner.model.results import Engine
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
 from planner.verifier.replay import Replay
@@ -31,8 +32,8 @@ def plan_of(text, *nodes):
     return planfile.parse(json.dumps(file).encode(), "plan")
 
 
-def verdicts(plan):
-    return [verdict.verdict for verdict in verify(plan.theory, plan.query, plan.graph, PATIENCE).properties]
+def verdicts(plan, engine=None):
+    return [verdict.verdict for verdict in verify(plan.theory, plan.query, plan.graph, PATIENCE, engine).properties]
 
 
 @pytest.mark.parametrize("guard", [IMPOSSIBLE, f"not ({IMPOSSIBLE})"])
@@ -112,3 +113,19 @@ def test_a_sensing_action_that_a_plan_has_given_more_origins_is_done_with_its_ou
         query q: do ?N in 1..3; read(N, _) goal done(read(_, 1)) or done(read(_, 2))."""
     sense = {"node": "sense", "event": "read($age, V)", "arms": [{"on": "value(_, V)", "binds": ["V"], "next": 1}]}
     assert verdicts(plan_of(text, sense, END)) == ["holds", "holds"]
+
+
+@pytest.mark.parametrize("engine", Engine)
+@pytest.mark.parametrize(("first", "second", "verdict"), [("$age", "0", "fails"), ("0", "$age", "holds")])
+def test_a_register_echoes_only_what_was_told_before_it_was_written(engine, first, second, verdict):
+    text = """agent me. input age: 1..3. message ask(From, To, X). message score(From, To, X).
+        asking is ask(self, bank, 0) | ask(self, bank, $age).
+        query q: do asking; score(bank, self, _: 1..3); asking; ?N in 1..3; ask(self, shop, N)
+        never learns(shop, $age)."""
+    asks = [act(f"ask(me, bank, {first})", 1), score(2), act(f"ask(me, bank, {second})", 3)]
+    assert verdicts(plan_of(text, *asks, act("ask(me, shop, X)", 4), END), engine) == ["holds", verdict]
+
+
+def test_a_secret_that_a_plan_looks_up_and_sends_as_a_listed_value_is_learnt():
+    text = f"{RATING} secret pin(_). initially pin(2). query q: do rating never learns(shop, pin(_))."
+    assert verdicts(plan_of(text, branch("pin(X)", 1, 2), act("rate(me, shop, X)", 2), END)) == ["holds", "fails"]
