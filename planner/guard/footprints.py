@@ -9,12 +9,9 @@ a property sees never change places.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from planner.language.patterns import conjuncts
 from planner.language.policies.lookups import replies_to
-from planner.language.static.occurrences import flat
 from planner.language.static.read_write_sets import WHAT_WAS_TOLD, fluent_keys, overlap, reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
@@ -74,26 +71,6 @@ def seen_at(theory: n.Theory, writes: set[Key]) -> set[Key]:
     """What each `before` on one of these events reads."""
     claims = [prop.condition for prop in _properties(theory) if isinstance(prop.condition, n.Unmet)]
     return reads(theory, [claim.condition for claim in claims if writes & filters.requirement(claim).keys()])
-
-
-def telling_less_matters(theory: n.Theory) -> bool:
-    """A call that overtakes a reply carries less than in a proof. That cannot break a mere ban on learning.
-
-    But the reply may echo that call, and so have more origins than in a proof, which `came_from` would see.
-    """
-    laws: list[n.Rule | n.Effect] = [*flat(theory.tell), *flat(theory.possible), *flat(theory.effects)]
-    tests = [law.condition for law in laws] + [part for prop in _properties(theory) for part in _beside_bans(prop)]
-    return WHAT_WAS_TOLD in reads(theory, tests)
-
-
-def _beside_bans(prop: n.Property) -> Iterator[n.Condition | None]:
-    claim = prop.condition
-    if prop.kind == "always" and isinstance(claim, n.Not):
-        claim = claim.condition
-    elif prop.kind != "never":
-        yield claim
-        return
-    yield from [part for part in conjuncts(claim) if not (isinstance(part, n.Flow) and part.relation == "learns")]
 
 
 def _properties(theory: n.Theory) -> list[n.Property]:

@@ -118,6 +118,7 @@ class Monitor:
         self.unknown: set[Key] = set()  # a reply that was lost may have changed these, and nothing can look them up
         self.nested: set[str] = set()  # tools that are called in the middle of another call, which waits for them
         self.calls = self._look_ups = 0
+        self._in_hand = ""  # the name of the call or the reply that is being judged
         self._failed: dict[Struct, str] = {}  # the look-ups for this call or result that are not to be tried again
         self._counted: dict[n.Property, tuple[list[Bucket], int]] = {}  # each invariant's breaches, and in which facts
         self._evaluator = stepper.machine.evaluator(self.point)  # the rules of a call share its tables
@@ -135,10 +136,19 @@ class Monitor:
         return [] if self.is_observing else list(dict.fromkeys([each.name for each in waits]))
 
     def offered(self) -> list[str]:
-        holds = self.stepper.machine.holds
-        tools = self.policy.tools.values()
         self._show_verdict(OFFER)
-        return [tool.name for tool in tools if all(holds(self.point, part) for part in self.policy.preconditions(tool))]
+        return [
+            name
+            for name, tool in self.policy.tools.items()
+            if all(map(self._may_hold, self.policy.preconditions(tool)))
+        ]
+
+    def _may_hold(self, test: n.Condition) -> bool:
+        """A reply that is pending or lost may change what it reads. An error leaves the verdict to the call."""
+        unsettled = self.unknown.union(*[each.tool.reply_writes for each in self.pending.values()])
+        with suppress(Unavailable), _unavailable_on_errors():
+            return overlap(self.policy.reads_of(test), unsettled) or bool(self.stepper.machine.holds(self.point, test))
+        return True
 
     # A call
 
@@ -149,6 +159,7 @@ class Monitor:
             return self._decision(name, _Findings(), "the policy does not know this tool")
         if awaited := self.awaited(name):
             return self._decision(name, _Findings(doubts=[f"it has to wait for the result of {awaited[0]}"]))
+        self._in_hand = tool.head.name
         call, found = tool.call(json_values.from_json(arguments, tool.arguments)), _Findings()
         misfit = None if forms.fits(self.stepper.context, call) is True else forms.mismatch(self.stepper.context, call)
         try:
@@ -177,8 +188,8 @@ class Monitor:
         self.pending[self.calls] = Pending(tool)
 
     def _show_verdict(self, name: str) -> None:
-        if self.policy.follows_data:
-            self.commit(Entry("verdict", Struct(name)))
+        if self.policy.follows_data and self.log[-1:] != [entry := Entry("verdict", Struct(name))]:
+            self.commit(entry)
 
     def _forget_answers(self) -> None:
         for source in filter(lookups.is_question, self.policy.theory.comes_from.values()):
@@ -279,10 +290,16 @@ class Monitor:
     # Look-ups
 
     def _supplied(self, evaluate: Callable[[], T], may_ask: bool, depth: int = 0) -> Steps[T]:
-        """Evaluates again after each look-up that the evaluation turns out to need."""
+        """Evaluates again after each look-up that the evaluation turns out to need.
+
+        A proof can show the model a fact only while it stands, and a key only through the model. So where origins must
+        be exact, the model counts as shown the sources before the step that reads them.
+        """
         while True:
             try:
                 with _unavailable_on_errors(), self.stepper.demanding():
+                    if self.policy.needs_exact_origins:
+                        self._show_verdict(self._in_hand)
                     return evaluate()
             except NotLookedUp as missing:
                 source, key = missing.source, missing.key
@@ -357,7 +374,7 @@ class Monitor:
                 earlier.append(tool)
 
     def _take_in(self, tool: Tool, reply: Entry) -> Steps[None]:
-        status = None
+        status, self._in_hand = None, reply.term.name
         if overlap(tool.reply_reads, self.unknown):  # what its laws make of an unknown fact is unknown too
             self.unknown |= tool.reply_writes - {reply.term.key}
         try:

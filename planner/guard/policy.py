@@ -10,19 +10,23 @@ from planner.guard import footprints
 from planner.guard.footprints import Access
 from planner.importers.services import services_of
 from planner.importers.services.binding import INVALID, reply_name
-from planner.language.patterns import conjuncts, input_paths, is_named, may_match, subsumes
+from planner.language.patterns import conjuncts, is_named, may_match, subsumes
 from planner.language.policies.checks import other_steps
 from planner.language.policies.lookups import guarded_calls
-from planner.language.policies.verdict_sources import Sources, VerdictSources, counted_properties
+from planner.language.policies.verdict_sources import (
+    Sources,
+    VerdictSources,
+    befores_as_rules,
+    claims_as_rules,
+    needs_exact_origins,
+)
 from planner.language.static import read_write_sets
 from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, overlap
-from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Type, Var
 from planner.model.semantics.context import follows_data
-from planner.model.step import filters
 
 OFFER = "tools offered"
 """Stands in place of a tool's name for the verdict that is the list of tools."""
@@ -64,6 +68,8 @@ class Policy:
         self.invariants = [p for p in query.properties if p.kind in ("always", "never") and not _is_before(p)]
         self.goals = [prop for prop in query.properties if prop.kind == "goal"]
         self.follows_data = follows_data(theory, [query])
+        self.needs_exact_origins = needs_exact_origins(theory)
+        self._befores = befores_as_rules(query)
         guarded = {call.args[1] for call in guarded_calls(theory)}
         self.tools: Mapping[str, Tool] = {
             tool.name: self._tool(tool.name, Struct(message, (theory.agent, Struct(name), Var("Call"))))
@@ -103,7 +109,7 @@ class Policy:
         """
         theory, told = self.theory, {WHAT_WAS_TOLD}
         seen = footprints.seen_by_properties(theory, call.writes | result.writes | told)
-        seen = seen | told if footprints.telling_less_matters(theory) else seen - told
+        seen = seen | told if self.needs_exact_origins else seen - told
         making, nested = [call | Access(read, told) for read in (seen, seen - {ANYTHING})]
         written = told | {ANYTHING} if self._may_stall(reply) else told
         return making, nested, result | Access(footprints.seen_at(theory, result.writes), written)
@@ -113,11 +119,7 @@ class Policy:
         return overlap(self._reads([law.condition for law in laws]), set(self.theory.comes_from))
 
     def _requirements(self, key: Key) -> list[n.Rule]:
-        required = filters.requirements(self.query)
-        claims = [(prop, required[c]) for prop in self.query.properties if isinstance(c := prop.condition, n.Unmet)]
-        return [
-            n.Rule(r.head, r.condition, p.span, p.name or p.text) for p, rules in claims for r in rules.get(key, ())
-        ]
+        return [rule for rule in self._befores if rule.head.key == key]
 
     def _reads(self, read: Iterable[n.Condition | None]) -> set[Key]:
         return read_write_sets.reads(self.theory, read)
@@ -134,8 +136,7 @@ class Policy:
         Each call is judged by every invariant. To look ahead to a goal is to read the rules and laws of all tools.
         """
         sources, tools = VerdictSources(self.theory), self.tools.values()
-        props = [prop for prop in counted_properties(self.theory, self.query) if not _is_before(prop)]
-        claims = [n.Rule(Struct(prop.kind), prop.condition, prop.span) for prop in props]
+        claims = claims_as_rules(self.theory, self.query)
         offering = [n.Rule(tool.head, part, part.span) for tool in tools for part in self.preconditions(tool)]
         found = {name: sources.of_rules(laws) for (name, _), laws in self.theory.effects.items()}
         for tool in tools:
@@ -145,14 +146,14 @@ class Policy:
 
     @cached_property
     def key_sources(self) -> Sources:
-        """Where the key of a look-up may come from, besides the call. The log does not say for which call it is."""
+        """Where the key of a look-up may come from, besides the call. The log does not say for which call it is.
+
+        Where origins must be exact, the model has been shown the sources of that very call by then.
+        """
+        if self.needs_exact_origins:
+            return Sources([], [])
         claims = [rule for tool in self.tools.values() for rule in self._requirements(tool.head.key)]
         return VerdictSources(self.theory).of_calls([tool.head for tool in self.tools.values()], claims)
-
-    def inputs_sent(self, look_up: Key) -> list[Struct]:
-        """Those that are written in its `comes from`."""
-        steps = [x.step for x in self.theory.comes_from.values() if lookups.quiet(x.step).key == look_up]
-        return [path for step in steps for path in input_paths(step)]
 
     def preconditions(self, tool: Tool) -> list[n.Condition]:
         """What must hold for any call of the tool to pass: each part of a rule that can be read without the call."""

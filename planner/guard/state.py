@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from planner.guard.policy import Policy
+from planner.language.patterns import input_paths
 from planner.language.policies.verdict_sources import Sources
 from planner.language.static.read_write_sets import ANYTHING
 from planner.model.ast import lookups
@@ -100,13 +101,27 @@ class Stepper:
         return asked.point, Struct(call.name, (*call.args[:2], asked.event.term.args[2]))
 
     def asked(self, point: Point, step: Struct) -> Struct:
-        """A look-up's key may come from the call or from whatever a rule reads, so it derives from all of those."""
-        if not self.policy.follows_data:
+        """A look-up with its origins. The model picks its key, and a tool's may come from whatever a rule reads."""
+        sources = self.policy.theory.comes_from.values()
+        written = [x.step for x in sources if step.key in (x.step.key, lookups.quiet(x.step).key)]
+        if not (written and self.policy.follows_data):
             return step
-        beliefs, inputs = self.policy.key_sources
-        read = self._origins(point, Sources(beliefs, [*inputs, *self.policy.inputs_sent(step.key)]))
-        seen = information_flow.told(self.machine.evaluator(point), lookups.MODEL)
-        return Struct(step.name, (*step.args[:2], provenance.trace(step.args[2], via=(*read, *seen))))
+        key = information_flow.told(self.machine.evaluator(point), lookups.MODEL)
+        key += ((provenance.of_sender(lookups.MODEL), True),) if self.context.needs.senders else ()
+        key += self._origins(point, self.policy.key_sources) if step.key in self.policy.theory.messages else ()
+        places = zip(step.args, *[each.args for each in written], strict=True)
+        return Struct(step.name, tuple([self._derived(point, value, parts, key) for value, *parts in places]))
+
+    def _derived(self, point: Point, value: Term, written: list[Term], key: Origins) -> Term:
+        """`written` has what each `comes from` puts in the place of this value. A constant there has no origins."""
+        if t.is_record(value) and all(map(t.is_record, written)):
+            parts = [records.fields_of(each) for each in written if t.is_record(each)]
+            fields = records.fields_of(value).items()
+            return records.record(
+                {name: self._derived(point, x, [p[name] for p in parts if name in p], key) for name, x in fields}
+            )
+        inputs = self._origins(point, Sources([], [path for each in written for path in input_paths(each)]))
+        return provenance.trace(value, via=(*inputs, *(key if t.variables(*written) else ())))
 
     def filled(self, term: Struct, key: Env) -> Struct:
         step = t.plain(records.as_value(self.context.resolve(term, key)))
@@ -122,7 +137,7 @@ class Stepper:
         general = Struct(action.name, tuple([Var("Argument", place) for place in range(len(action.args))]))
         program = self._programs.setdefault(action.key, n.Step(general, self.policy.query.span))
         is_clock = clock.is_reading(self.policy.theory, action)
-        env: Env = {} if is_clock else dict(zip(t.variables(general), action.args, strict=True))
+        env: Env = {} if is_clock else dict(zip(t.variables(general), self.asked(point, action).args, strict=True))
         goal = t.canonical(self.machine.code.push(program, env, FINISHED))
         assert isinstance(goal, Struct)
         at = self.machine.options(point._replace(threads={goal: True}))

@@ -1,7 +1,8 @@
 """The proof's program simulates the guard: each random session under a random policy is one of its runs.
 
 Where calls overlap, the run may take their steps in another order. It must still end in the same state, and break
-the `never` or the `before` if the session has broken it on the way.
+the `never` or the `before` if the session has broken it on the way. Where a policy follows data, the run must give
+each fact and each party the same origins or, if the policy only bans learning, at least those.
 """
 
 import json
@@ -12,14 +13,17 @@ from itertools import count
 import pytest
 
 import planner
+from planner.language.policies.verdict_sources import needs_exact_origins
 from planner.language.static.read_write_sets import ANYTHING
 from planner.model.ast import lookups
 from planner.model.ast.theory import Unmet
 from planner.model.logic import terms as t
-from planner.model.semantics.store import AWAITED, CLOCK, HAPPENED
+from planner.model.semantics import provenance
+from planner.model.semantics.store import AWAITED, CLOCK, HAPPENED, TOLD
 from planner.model.step import clock
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
+from planner.runtime.inputs import from_python
 
 RECORD = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 TOOLS, KEYS, FLAGS = ("pay", "ship", "get", "who"), (1, 2), ("a", "b", "c")
@@ -38,13 +42,24 @@ WRITES = (*FLAGS, "-a", "-b", "last({})", "item({}, 2)", "-item({}, 1)", "user({
 STATES = (*FLAGS, "last(1)", "item(1, _)", "item(2, 2)", "user(_)", "fine(1)", "level(1, low)", "since(_)")
 EVENTS = ("ship(self, s, _)", "pay_reply(s, self, _, _)", "ship_reply(s, self, _, _)", "ask(_)", "rate(_)")
 SENSED = ("fine(X.n)", "not level(X.n, high)", "not item(X.n, 0)")
-FOUND_BY = {"get": ("item", "good"), "who": ("user",)}  # a look-up that needs itself makes the search too long
+FOUND_BY = {
+    "get": ("item", "good", "picked"),
+    "who": ("user",),
+}  # a look-up that needs itself makes the search too long
 TIMES = ("now(_)", "(now(T), since(U), T > U)")
+INPUTS = {"i": 1, "j": 2, "k": 1}
+SECRETS = "input i: int. input j: int. input k: int. initially last($i), level($j, low)."
+SENDERS = "echoed :- last(L), came_from(s, L). picked :- item(1, V), came_from(model, V)."
+SECRET_READS, SECRET_WRITES = ("last({})", "level({}, _)", "item($k, _)"), ("last({})", "item({}, $k)", "user($k)")
+FLOWS = ("learns(model, $i)", "learns(s, $j)", "learns(model, $k)", "echoed", "picked")
 
 
-def policy_text(pick):
-    """It uses a few of the fluents, so that its laws often meet."""
+def policy_text(pick, flows=None):
+    """It uses a few of the fluents, so that its laws often meet. With `flows` it has secrets, and those tests."""
     reads, writes = pick.sample(READS, 5), pick.sample(WRITES, 4)
+    if flows is not None:
+        reads = [*reads[:2], *pick.sample(SECRET_READS, 2), *pick.sample(flows, min(2, len(flows)))]
+        writes = [*writes[:2], *pick.sample(SECRET_WRITES, 2)]
 
     def literals(atoms, most, keys=("1",)):
         drawn = [pick.choice(atoms).format(pick.choice(keys)) for _ in range(pick.randint(1, most))]
@@ -58,7 +73,8 @@ def policy_text(pick):
         if is_timed and pick.random() < 0.3:
             return f"{head} causes since(T) if now(T)."
         usable = [read for read in reads if not any(own in read for own in FOUND_BY.get(tool, ()))]
-        condition = f" if {literals(usable, 2, keys)}" if pick.random() < 0.7 else ""
+        tested = keys[1:] if status and flows is not None else keys  # `learns` allows no look-up by a result
+        condition = f" if {literals(usable, 2, tested)}" if pick.random() < 0.7 else ""
         return f"{head} causes {pick.choice(writes).format(pick.choice(keys))}{condition}."
 
     laws = [law() for _ in range(pick.randint(2, 6))]
@@ -76,11 +92,14 @@ def policy_text(pick):
             f"before {pick.choice(EVENTS)}: {pick.choice(('not busy', literals(STATES, 1)))}",
         ]
     )
-    return with_queries("\n".join(laws), claims)
+    if flows is None:
+        return with_queries("\n".join(laws), claims)
+    follows = "never busy, not busy, learns(s, $i)"  # which stops no call
+    return with_queries("\n".join([SECRETS, SENDERS * bool(flows), *laws]), claims, follows)
 
 
-def with_queries(laws, claim):
-    return f"{PRELUDE}{laws}\nquery rules: do any_calls(s). query claim: do any_calls(s) {claim}."
+def with_queries(laws, claim, follows=""):
+    return f"{PRELUDE}{laws}\nquery rules: do any_calls(s) {follows}. query claim: do any_calls(s) {claim}."
 
 
 # Each step that a call to `ship` can take, with the laws that bring it about.
@@ -129,13 +148,13 @@ def episodes(theory, pick, length):
         "rate": lambda key: pick.choice((f"level({key}, low)", f"level({key}, high)", "c")),
         "now": lambda: datetime.fromtimestamp(next(seconds), UTC),
     }
-    session = planner.Guard(theory, "rules", actions=actions).session(call=look_up)
+    session = planner.Guard(theory, "rules", inputs=inputs_of(theory), actions=actions).session(call=look_up)
     monitor, commit, chains, pending = session._monitor, session._monitor.commit, [], []
 
     def noting(entry, point=None):
         earlier = monitor.point
         commit(entry, point)
-        chains[-1] += [] if is_forgetting(entry.term) else [(entry, earlier, monitor.point)]
+        chains[-1] += [] if is_forgetting(entry.term) or entry.kind == "verdict" else [(entry, earlier, monitor.point)]
 
     monitor.commit = noting
     for place in range(length):
@@ -143,6 +162,8 @@ def episodes(theory, pick, length):
         to_make = to_make if place and pick.random() < 0.6 else ["pay", "ship"]
         while to_make or pending:
             chains.append([])
+            if theory.inputs and pick.random() < 0.2:
+                session.tools()
             if to_make and (not pending or not place or pick.random() < 0.8):
                 pending += filter(None, [session.check(to_make.pop(0), {"n": pick.choice(KEYS)})])
             else:
@@ -156,14 +177,36 @@ def is_forgetting(term):
     return term.name.startswith("forget ")
 
 
-def facts(point):
+def inputs_of(theory):
+    return {name: INPUTS[name] for name in theory.inputs}
+
+
+def traced_facts(point):
     kept = [fact for fact, _ in point.store if fact.name not in (AWAITED, CLOCK)]
-    return frozenset(x for x in kept if x.name != HAPPENED or x.args[0].name.removesuffix("_reply") in TOOLS)
+    return [x for x in kept if x.name != HAPPENED or x.args[0].name.removesuffix("_reply") in TOOLS]
+
+
+def facts(point):
+    return frozenset(t.plain(fact) for fact in traced_facts(point) if fact.name != TOLD)
+
+
+def told(point):
+    return frozenset(fact for fact in traced_facts(point) if fact.name == TOLD)
+
+
+def origins(point):
+    """What each party was told, and what each fact derives from."""
+    readable = [fact for fact in traced_facts(point) if "looked up " not in t.show(fact)]
+    return told(point) | {(t.plain(x), origin) for x in readable for origin, _ in provenance.origins_of(x)}
 
 
 class Program:
     def __init__(self, theory):
-        self.theory, self.machine = theory, Machine(theory, theory.query("rules"), {})
+        self.theory, self.machine = (
+            theory,
+            Machine(theory, theory.query("rules"), from_python(theory, inputs_of(theory))),
+        )
+        self.is_exact = needs_exact_origins(theory)
         self.claim = theory.query("claim").properties[-1].condition
 
     def start(self):
@@ -184,12 +227,13 @@ class Program:
         """Each point one step on, and whether that step is the entry and not one that only a proof takes."""
         at, term = self.machine.options(point), entry and entry.term
         events = [(Event("after", reply.term), False) for reply in at.replies if reply.kind == "after"]
-        for act in at.acts:
+        for act in sorted(at.acts, key=lambda act: act.term.name == lookups.SEES):
+            bare = t.plain(act.term)
             if act.kind == "sense" and entry and entry.kind == "sense":
-                is_same = act.term.name == term.name == "now" or act.term is term
+                is_same = act.term.name == term.name == "now" or bare is term
                 events += [(Event("sense", act.term, entry.outcome), True)] * is_same
-            elif act.term is term or is_forgetting(act.term) or act.term.name in ("not made", "look-up fails"):
-                events.append((Event(act.kind, act.term), act.term is term))
+            elif bare is term or is_forgetting(bare) or bare.name in ("not made", "look-up fails", lookups.SEES):
+                events.append((Event(act.kind, act.term), bare is term))
         for message in self.incoming(entry) if entry else ():
             if self.machine.can_come(at, event := Event("receive", message)):
                 events.append((event, message is term))
@@ -207,7 +251,8 @@ class Program:
                 yield from [t.Struct(lookups.need_name(source), (*parties, *key)) for key in keys]
 
     def rests_at(self, point, last):
-        return facts(point) == facts(last) and self.machine.options(point).finished
+        has_origins = origins(point) == origins(last) if self.is_exact else origins(point) >= origins(last)
+        return facts(point) == facts(last) and has_origins and self.machine.options(point).finished
 
     def follow(self, first, chains, last):
         """Depth first, in the session's own order before any other. Gives the point between two turns, or None."""
@@ -215,7 +260,9 @@ class Program:
         todo, seen = [(first, (0,) * len(chains), is_broken and not self.breaks(first, None, first))], set()
         while todo:
             point, places, unbroken = todo.pop()
-            if (key := (frozenset(point.threads), facts(point), places, unbroken)) in seen:
+            if (key := (frozenset(point.threads), facts(point), origins(point), places, unbroken)) in seen:
+                continue
+            if self.is_exact and last and not told(point) <= told(last):
                 continue
             seen.add(key)
             heads = [(n, chains[n][place][0]) for n, place in enumerate(places) if place < len(chains[n])]
@@ -255,3 +302,11 @@ def test_no_overlap_gives_a_run_that_the_proof_lacks(tmp_path):
     texts = [with_queries(laws, claim) for laws, claim in conflicts()]
     results = [unmatched(text, random.Random(0), tmp_path, sessions=8, length=1) for text in texts]
     assert [found for found, _ in results if found] == [] and all(steps >= 16 for _, steps in results)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flows", [(), FLOWS], ids=["bans", "tests"])
+def test_a_run_of_the_proof_has_the_origins_of_the_session(tmp_path, flows):
+    picks = map(random.Random, (0, 1, 2, 10, 11, 13, 21))
+    results = [unmatched(policy_text(pick, flows), pick, tmp_path, sessions=3, length=2) for pick in picks]
+    assert [found for found, _ in results if found] == [] and sum(steps for _, steps in results) > 100

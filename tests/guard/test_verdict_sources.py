@@ -95,6 +95,11 @@ def test_a_verdict_shows_what_the_properties_read(load, claim):
     assert mail_after_refund(theory) == ["allowed", "denied", "denied"]
 
 
+def test_a_verdict_shows_a_fluent_that_learns_compares_with_the_call(load):
+    rules = f'secret pin(_). initially pin("1"). {IF} not learns(shop, pin(C.id)).'
+    assert mail_after_refund(load(rules, "never learns(mail, pin(_))")) == ["allowed", "denied", "denied"]
+
+
 def test_the_list_of_tools_shows_what_decides_it(load):
     theory = load(f"secret vip. initially vip. {IF} not vip.", "never learns(mail, vip)")
     session = guard(theory).session()

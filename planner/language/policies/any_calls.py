@@ -14,8 +14,14 @@ from dataclasses import replace
 from planner.language.policies.checks import other_steps
 from planner.language.policies.demand_rules import is_unknown, with_demand_rules
 from planner.language.policies.lookups import guarded_calls, is_tool, key_type, replies_to, with_lookups
-from planner.language.policies.verdict_sources import VerdictSources
-from planner.language.static.read_write_sets import Footprint, reads
+from planner.language.policies.verdict_sources import (
+    VerdictSources,
+    befores_as_rules,
+    claims_as_rules,
+    needs_exact_origins,
+    origins_may_open_a_rule,
+)
+from planner.language.static.read_write_sets import WHAT_WAS_TOLD, Footprint, reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.graphs import reachable
@@ -51,10 +57,12 @@ class _Writer:
         self.procedures: dict[Key, list[n.Clause]] = {}
         self.messages: dict[Key, n.Message] = {}
         self.follows_data = follows_data(theory, theory.queries.values())
+        self.verdicts = list(self._verdicts())
+        self.shown_during = self._shown_during() if self.verdicts and needs_exact_origins(theory) else set()
 
     def written(self) -> n.Theory:
         theory, head = self.theory, Struct(_AGAIN.name, (Var("_"),))
-        turns = [*map(self._call, self.calls), *self._look_ups(theory.comes_from), *self._verdicts()]
+        turns = [*map(self._call, self.calls), *self._look_ups(theory.comes_from), *self.verdicts]
         turns += [self._seq(*self._forget(self._questions))] if self._questions else []
         turns += [self._seq(*self._reading)] if self._reading else []
         names = [Struct(f"turn {place}") for place in range(len(turns))]
@@ -64,7 +72,7 @@ class _Writer:
         replies = [key for call in self.calls for key in replies_to(theory, call)]
         replies += [lookups.quiet(theory.messages[key].head).key for key in replies]
         gates = {key: [gate] for key in theory.messages if (gate := self._gate(key))}
-        held_up = {call.key for call in self.calls if any(map(self._read_by, replies_to(theory, call)))}
+        held_up = {call.key for call in self.calls if any(map(self._is_held_up, replies_to(theory, call)))}
         return replace(
             theory,
             procedures={**theory.procedures, **self.procedures},
@@ -72,6 +80,7 @@ class _Writer:
             possible={**theory.possible, **{key: gate for key, gate in gates.items() if key not in replies}},
             told={**theory.told, **{key: gate for key, gate in gates.items() if key in replies}},
             expects={key: laws for key, laws in theory.expects.items() if key not in held_up},
+            unawaited={key: laws for key, laws in theory.expects.items() if key in held_up},
             queries={name: self._as_one_loop(query) for name, query in theory.queries.items()},
         )
 
@@ -113,18 +122,31 @@ class _Writer:
     def _awaited(self, reply: Struct, taken: n.Program, kept: Iterable[Var] = ()) -> n.Program:
         """Its laws may need look-ups first. Until those are made it cannot come, and the time-out says so.
 
-        They are offered for all that the laws may read, since a gate does not see every read.
+        They are offered for all that the laws may read, since a gate does not see every read. The model may be shown
+        what they find, which the reply may remove again.
         """
-        if not self._read_by(reply.key):
+        if not self._is_held_up(reply.key):
             return taken
         head = Struct(f"await {reply.name}", tuple(kept))
         if head.key not in self.procedures:
             self.procedures[head.key] = []
             needed = reachable(self._read_by(reply.key), self._needed_to_find)
             bodies = [taken, self._seq(Struct(n.AFTER[0], (0,)), head)]
-            bodies += [self._seq(look_up, head) for look_up in self._look_ups(needed)]
+            bodies += [self._seq(turn, head) for turn in (*self._look_ups(needed), *self.verdicts)]
             self.procedures[head.key] = [n.Clause(head, body, self.span) for body in bodies]
         return self._seq(head)
+
+    def _is_held_up(self, reply: Key) -> bool:
+        return reply in self.shown_during or bool(self._read_by(reply))
+
+    def _shown_during(self) -> set[Key]:
+        """The replies for which it matters whether the model is shown something just before them, or just after."""
+        effects, found = self.theory.effects, set[Key]()
+        for call in self.calls:
+            for reply in effects.keys() & replies_to(self.theory, call):
+                read = reads(self.theory, [law.condition for law in effects[reply]])
+                found |= {reply} if call.key in effects or WHAT_WAS_TOLD in read else set()
+        return found
 
     # Look-ups
 
@@ -175,10 +197,16 @@ class _Writer:
     # What the model sees
 
     def _verdicts(self) -> Iterator[n.Program]:
-        """The model may see each source of a verdict at any time. It picks the look-ups too, so their keys follow."""
+        """The model may see each source of a verdict at any time. It picks the look-ups too, so their keys follow.
+
+        A proof is about the rules alone. But what a guard's properties show counts too where it may open a rule.
+        """
         if not self.follows_data:
             return
-        sources = VerdictSources(self.theory).of_calls(self.calls)
+        theory = self.theory
+        queries = theory.queries.values() if origins_may_open_a_rule(theory) else ()
+        claims = [rule for query in queries for rule in (*claims_as_rules(theory, query), *befores_as_rules(query))]
+        sources = VerdictSources(theory).of_calls(self.calls, claims)
         for belief in sources.beliefs:
             yield self._seq(n.Test(n.Holds(belief, self.span), self.span), *self._shown(belief))
         if sources.inputs:

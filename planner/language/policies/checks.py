@@ -8,6 +8,7 @@ from functools import partial
 from planner.language.messages import code, shown, warning
 from planner.language.patterns import called, direction, is_named, may_match, strip_prefixes, structs
 from planner.language.policies.lookups import guarded_calls, is_tool, replies_to
+from planner.language.policies.verdict_sources import unnegated
 from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import theory as n
@@ -48,6 +49,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
     yield from _steps_of_the_proof(index, calls)
     yield from _heads_that_never_match(theory, calls)
     yield from _whole_calls(theory, calls)
+    yield from _required_origins(theory)
     yield from _hiding(theory)
     yield from _passing_secrets(theory)
     yield from _secrets_of_the_model(theory, calls)
@@ -125,6 +127,15 @@ def _tests_of_difference(
             elif is_negated and fact.key not in theory.comes_from:
                 is_whole = any(record in part.args for part in structs(fact) if is_named(part))
                 yield from [condition.span] if is_whole else ()
+
+
+def _required_origins(theory: n.Theory) -> Iterator[Diagnostic]:
+    """A call derives from all that the model has been shown, so such a test is no list of allowed values."""
+    for rule in _guarded_heads(theory):
+        for flow in [test for test in unnegated(rule.condition) if isinstance(test, n.Flow)]:
+            if flow.relation == "came_from" and set(t.variables(flow.subject)) & set(t.variables(rule.head.args[-1])):
+                message = "once the model has seen a result of that service, this holds of whatever value it picks"
+                yield warning(message, flow.span, "let a law keep the allowed values in a fluent, and test that")
 
 
 def _keys_from_results(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:

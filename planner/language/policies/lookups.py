@@ -26,12 +26,14 @@ _Law = TypeVar("_Law", n.Rule, n.Effect, n.Fresh)
 
 def guarded_calls(theory: n.Theory) -> list[Struct]:
     """A pattern for the calls of each tool, of all the services that some `any_calls` names."""
-    picked = [key for key in theory.expects if (lookups.pick_name(key[0]), key[1]) in theory.messages]
-    return [theory.expects[key][0].head for key in picked if (lookups.SEES, 3) in theory.messages]
+    expects = {**theory.expects, **theory.unawaited}
+    picked = [key for key in expects if (lookups.pick_name(key[0]), key[1]) in theory.messages]
+    return [expects[key][0].head for key in picked if (lookups.SEES, 3) in theory.messages]
 
 
 def replies_to(theory: n.Theory, call: Struct) -> list[Key]:
-    return list(dict.fromkeys([reply.key for law in theory.expects.get(call.key, ()) for reply in law.replies]))
+    laws = theory.expects.get(call.key) or theory.unawaited.get(call.key, ())
+    return list(dict.fromkeys([reply.key for law in laws for reply in law.replies]))
 
 
 def is_tool(theory: n.Theory, reply: Key) -> bool:

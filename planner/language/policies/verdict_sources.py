@@ -11,19 +11,22 @@ two states that differ only in what the model has not been shown still do so aft
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from planner.language.patterns import input_paths, is_named, prefixes, strip_prefixes, structs
+from planner.language.patterns import conjuncts, input_paths, is_named, prefixes, strip_prefixes, structs
 from planner.language.policies.lookups import guarded_calls, replies_to
 from planner.language.static.occurrences import flat
 from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, fluent_keys, overlap, reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.graphs import reachable
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var
 from planner.model.semantics.context import conditions, gained_terms, stated_terms
+from planner.model.step import filters
 
 _Law: TypeAlias = n.Rule | n.Effect
 
@@ -47,9 +50,10 @@ class VerdictSources:
 
     def of_rules(self, rules: Iterable[_Law]) -> Sources:
         theory, laws = self._theory, list(reachable(rules, self._behind))
-        read = reads(theory, [law.condition for law in laws])
+        atoms = [atom for law in laws for atom in n.atoms(law.condition) if _reads_values(atom)]
+        read = reads(replace(theory, rules={}), atoms)
         caused = [belief for law in laws if isinstance(law, n.Effect) for belief in law.beliefs]
-        tested = [term for law in laws for term in n.terms_in(law.condition)]
+        tested = [term for atom in atoms for term in n.terms_in(atom)]
         # A sensed value derives from the sensor's arguments, and so does a yes or a no here.
         sensors = [x.step for key, x in theory.comes_from.items() if key in read and x.step.key in theory.senses]
         written = [*tested, *caused, *[law.head for law in laws], *sensors]
@@ -80,9 +84,8 @@ class VerdictSources:
     def _patterns(self, key: Key, is_prefixed: bool) -> Iterator[Struct]:
         """One for each form in which such a fact is stored. It `is_prefixed` if a test has `-` or `B[…]` before it."""
         fact = Struct(key[0], tuple([Var("Part", place) for place in range(key[1])]))
-        if key in self._theory.messages:  # the model has been shown each reply
-            yield from [Struct(n.DONE[0], (fact,)) for call in guarded_calls(self._theory) if call.key == key]
-        elif key[1] or key in self._handed_on:  # any other fact has no origin
+        is_new = key[1] and key not in self._theory.messages and key not in self._seen_before
+        if is_new or key in self._handed_on:  # any other fact adds no origin
             yield fact
             forms = [_with_prefixes(belief, fact) for belief in self._gained.get(key, ())]
             yield from [form for form in forms if is_prefixed or self._decides_plain_test(form, key)]
@@ -98,7 +101,7 @@ class VerdictSources:
         """By the user's rules and laws, and by the properties that count as sources."""
         theory = self._theory
         laws: list[_Law] = [*flat(theory.tell), *flat(theory.possible), *flat(theory.effects)]
-        claims = [prop.condition for query in theory.queries.values() for prop in counted_properties(theory, query)]
+        claims = [prop.condition for query in theory.queries.values() for prop in _counted_properties(theory, query)]
         return reads(theory, [*[law.condition for law in laws if law.head.name.isidentifier()], *claims])
 
     @cached_property
@@ -116,6 +119,23 @@ class VerdictSources:
         return found
 
     @cached_property
+    def _seen_before(self) -> set[Key]:
+        """The fluents that hold nothing but numbers, texts and parts of the model's own calls and their replies.
+
+        It is shown each reply, and that echoes the call.
+        """
+        theory = self._theory
+        events = {key for call in guarded_calls(theory) for key in (call.key, *replies_to(theory, call))}
+        others = [belief for statement in theory.initially for belief in statement.beliefs]
+        others += [given.term for query in theory.queries.values() for given in query.given]
+        others += [outcome for law in flat(theory.senses) for outcome in law.outcomes]
+        for law in flat(theory.effects):
+            shown = set(t.variables(law.head)) if law.head.key in events else set()
+            others += [x for x in law.beliefs if not _is_made_of(x, shown)]
+        keys = set[Key]().union(*map(fluent_keys, others))
+        return {key for key in self._gained if not overlap({key}, keys)}
+
+    @cached_property
     def _handed_on(self) -> set[Key]:
         """The fluents that are written as data, so that `learns` may ask about one, or a variable may hold one."""
         theory, data = self._theory, list[Term]()
@@ -129,10 +149,79 @@ class VerdictSources:
         return {part.key for term in data for part in structs(term)} & self._gained.keys()
 
 
-def counted_properties(theory: n.Theory, query: n.Query) -> list[n.Property]:
+def claims_as_rules(theory: n.Theory, query: n.Query) -> list[n.Rule]:
+    """What a guard reads of the query for every call, which leaves out each `before`."""
+    props = [prop for prop in _counted_properties(theory, query) if not isinstance(prop.condition, n.Unmet)]
+    return [n.Rule(Struct(prop.kind), prop.condition, prop.span) for prop in props]
+
+
+def befores_as_rules(query: n.Query) -> list[n.Rule]:
+    required = filters.requirements(query)
+    claims = [(prop, required[c]) for prop in query.properties if isinstance(c := prop.condition, n.Unmet)]
+    return [n.Rule(r.head, r.condition, p.span, p.name or p.text) for p, rules in claims for r in flat(rules)]
+
+
+def _counted_properties(theory: n.Theory, query: n.Query) -> list[n.Property]:
     """Those that a guard reads. A `never learns` is left out, since it would count as showing its own secret."""
     read = [prop for prop in query.properties if prop.kind in ("always", "never", "goal")]
     return [prop for prop in read if prop.kind == "goal" or WHAT_WAS_TOLD not in reads(theory, [prop.condition])]
+
+
+def unnegated(condition: n.Condition | None, is_negated: bool = False) -> Iterator[n.Condition]:
+    """The tests that it has under an even number of `not`s."""
+    if isinstance(condition, n.And | n.Or):
+        yield from [test for part in condition.conditions for test in unnegated(part, is_negated)]
+    elif isinstance(condition, n.Not):
+        yield from unnegated(condition.condition, not is_negated)
+    elif condition and not is_negated:
+        yield condition
+
+
+def origins_may_open_a_rule(theory: n.Theory) -> bool:
+    """False if laws read no origins, and each test of them in a rule stands right there, negated."""
+    rules = [rule.condition for rule in flat(theory.tell)]
+    laws: list[_Law] = [*flat(theory.possible), *flat(theory.effects)]
+    tests = [test for rule in rules for test in unnegated(rule)]
+    tests += [test for rule in rules for test in unnegated(rule, is_negated=True) if not isinstance(test, n.Flow)]
+    return WHAT_WAS_TOLD in reads(theory, [*tests, *[law.condition for law in laws]])
+
+
+def needs_exact_origins(theory: n.Theory) -> bool:
+    """Whether a guard's values must have the very origins that they have in some run of the proof.
+
+    For a mere ban on learning it is enough that a run tells each party at least as much. A ban on `came_from` is not
+    one, since a reply that is overtaken by a call may echo it, and so have more origins than in a proof.
+    """
+    laws: list[_Law] = [*flat(theory.tell), *flat(theory.possible), *flat(theory.effects)]
+    claims = [part for query in theory.queries.values() for prop in query.properties for part in _beside_bans(prop)]
+    return WHAT_WAS_TOLD in reads(theory, [*[law.condition for law in laws], *claims])
+
+
+def _beside_bans(prop: n.Property) -> Iterator[n.Condition | None]:
+    claim = prop.condition
+    if prop.kind == "always" and isinstance(claim, n.Not):
+        claim = claim.condition
+    elif prop.kind != "never":
+        yield claim
+        return
+    yield from [part for part in conjuncts(claim) if not (isinstance(part, n.Flow) and part.relation == "learns")]
+
+
+def _reads_values(atom: n.Condition) -> bool:
+    """`learns` and `came_from` read where a value has been. Only an agent or a fluent's arguments are compared."""
+    if not isinstance(atom, n.Flow):
+        return True
+    fluent = strip_prefixes(atom.subject)
+    compared = [x for x in fluent.args if not (isinstance(x, Var) and x.name == "_")] if is_named(fluent) else []
+    return bool(compared or input_paths(atom.agent))
+
+
+def _is_made_of(belief: Term, variables: set[Var]) -> bool:
+    """Whether each argument is a number, a text, or one of the variables or a field of it."""
+    roots = [records.path_of(arg)[0] for arg in fact.args] if is_named(fact := strip_prefixes(belief)) else [fact]
+    return not any(x.args[:-1] for x in prefixes(belief)) and all(
+        isinstance(x, int | str) or x in variables for x in roots
+    )
 
 
 def _either_way(outcome: Term, law: n.Senses) -> list[Term]:

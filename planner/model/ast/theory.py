@@ -502,6 +502,8 @@ class Theory:
     fields: frozenset[str] = frozenset()  # those that some term reads or writes
     fresh: Mapping[Key, Sequence[Fresh]] = field(default_factory=dict)
     comes_from: Mapping[Key, ComesFrom] = field(default_factory=dict)
+    # The `expects` laws of a policy's calls whose replies `any_calls` waits for by itself, between other steps.
+    unawaited: Mapping[Key, Sequence[Expects]] = field(default_factory=dict)
     has_json: bool = False  # whether it has any form that came with records; only then is `null` Python's None
     has_clock: bool = False  # whether `now` is the built-in one
     functions: Mapping[Key, Sequence[Belief]] = field(default_factory=dict)  # the patterns after `one`

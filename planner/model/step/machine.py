@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
+from planner.model.ast import lookups
 from planner.model.ast.theory import REST, Belief, Condition, Effect, Query, Theory
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
@@ -262,6 +263,9 @@ class Machine:
         traced = self._received(term, patterns, reception._replace(forms=forms.declared(context, term)))
         traced = context.secret_places.marked(traced)
         assert isinstance(traced, Struct)
+        if sender is lookups.MODEL and self.query.is_guard:  # it picks the fields of a call too, and which are `null`
+            picked = [provenance.trace(part, via=mark + echo()) for part in traced.args[2:]]
+            traced = Struct(traced.name, (*traced.args[:2], *picked))
         advanced = []
         for guard, offer in takers:
             env: Env = {}
