@@ -91,6 +91,7 @@ def _shown(term: Term) -> str:
 
 
 MOST_STEPS = 600
+_IMPLIED = ("computed(", "-called", "-succeeded")  # beliefs of a compiled workflow that tell its author nothing
 _HEADINGS: dict[type, str] = {
     plans.Wait: "wait",
     plans.Sense: "about to sense",
@@ -191,7 +192,7 @@ class _Explorer:
         for visit in islice(_visits(GroundInterpreter(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
             if visit.node not in self.visited and len(self.snapshots) < 2 * MOST_STEPS:
                 way, beliefs = self._texts(visit.events), beliefs_in(machine, visit.point.store)
-                beliefs = [x for x in beliefs[0] if not (self.words and x.startswith("computed("))], beliefs[1]
+                beliefs = [x for x in beliefs[0] if not (self.words and x.startswith(_IMPLIED))], beliefs[1]
                 for position, heading, event in self._steps_at(visit):
                     changes = belief_changes(machine, visit.before.store, visit.point.store) if event else ([], [])
                     span, shared = event.span if event else None, visit.node in self.shared

@@ -156,13 +156,16 @@ class Words:
     def explanation(self, run: Run) -> Explanation:
         texts, details = self.events([event.term for event in run.events]), []
         is_real = all(self.fits(event.term) for event in run.events if event.term.name in self.replies)
+        has_status = True  # to a proof, the lack of a response is the status 0
         for detail in run.explanation.details:
+            if detail.step is not None and (text := texts[detail.step]) and not text.startswith("work out"):
+                has_status = not text.endswith("no response") and run.events[detail.step].kind != "after"
             gloss = detail.span.gloss.text if detail.span else ""
             if detail.step is not None and not run.explain and self.is_bookkeeping(run.events[detail.step].term):
                 continue  # a run with no explanation has only steps, and nothing refers to their positions
             if detail.step is not None and (detail.span is None or detail.span.source is self.source):
                 detail = detail._replace(text=texts[detail.step] or detail.text)
-            elif detail.kind == "test" and gloss and not is_real:
+            elif detail.kind == "test" and gloss and not (is_real and has_status):
                 detail = detail._replace(text=f"{gloss} is {str(detail.outcome).lower()}")
             details.append(detail)
         return run.explanation._replace(details=tuple(details))

@@ -15,7 +15,8 @@ _TERMS = {
     "unknown": "It is neither proved nor refuted, so do not rely on it. The reason stands beside it.",
     "query": "A program, and the properties that it should have.",
     "run": "One conversation, step by step. In its diagram time goes down, each party has a dashed line, an arrow is a "
-    "message, and red marks what is wrong. A dotted box is a test, a call or a law, and yellow is where to look first.",
+    "message, and red marks what is wrong. A dotted box is a test, call, jump or law, and yellow is where to look "
+    "first.",
     "protocol": "All that the program allows: every choice of the agent, and every reply of its peers.",
     "plan": "One way to make the agent's choices, whatever its peers reply. A property can fail over the protocol and "
     "hold with the plan. It is then safe only if the agent follows that plan.",
@@ -26,6 +27,8 @@ _TERMS = {
     "at most N times": "The box stands for every round of a retry or a loop, and no run takes it more often than that.",
     "not confirmed": "Of a dotted arrow: the solver found no real run that takes it, and no proof that there is none. "
     "Every other arrow lies on a run.",
+    "success so far": "Of a workflow's step: the response meets the criteria that it settles alone, and the test that "
+    "follows decides the rest.",
     "`fresh`": "Of a received value: it is assumed to reveal nothing of what its sender was told.",
     "`$name`": "An input, whose value is given when a run starts.",
     "`finishes`": "No run comes to a dead end, where it can neither go on nor end. Every query has this property.",

@@ -76,7 +76,8 @@ def _failures(checked: Checked, cite: Cite) -> Iterator[tuple[tuple[bool, bool],
 def _cause(verdict: Verdict, cite: Cite) -> Content:
     run = verdict.run
     endless = "a run goes on for ever" if run and run.loop is not None else ""
-    notes = run.notes if run and run.notes and not verdict.reason else [(verdict.reason or endless, verdict.span)]
+    cause = verdict.reason or ("an observer can tell two runs apart" if verdict.contrast else endless)
+    notes = run.notes if run and run.notes and not verdict.reason else [(cause, verdict.span)]
     lines = [tag("div", prose(clip(note, _CHARACTERS)), " ", cite(span)) for note, span in notes]
     if run and (mark := run.explanation.mark) and mark.span:
         lines.append(tag("div", "Look first at ", cite(mark.span), ": ", prose(clip(mark.reason, _CHARACTERS))))

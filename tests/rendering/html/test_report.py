@@ -207,7 +207,7 @@ def test_a_workflows_places_lead_to_its_yaml_which_shows_no_secret(visit, tmp_pa
     workflow, secret = folder / "checkout.arazzo.yaml", "sk_live_" + "a1B2c3D4" * 3
     workflow.write_text(f"# {secret}\n{workflow.read_text()}")
     page = visit(planner.load(workflow))
-    page.locator(".outline .step", has_text="send ship(").first.click()
+    page.locator(".outline .step", has_text="send to courier: ship").first.click()
     page.click(".inspector .place")
     assert re.search(r"#checkout.arazzo.yaml:\d+$", page.url)
     assert "stepId: ship" in page.inner_text(":target")

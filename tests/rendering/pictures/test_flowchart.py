@@ -188,3 +188,25 @@ def test_the_step_of_a_mix_up_is_shown_with_its_request():
     [leak] = [x for x in drawn.arrows if words(drawn.boxes[x.target]).startswith("The rogue server never")]
     step = drawn.boxes[leak.source].caption
     assert (leak.is_sure, step.heading, step.lines[0]) == (True, "send to rogue", "POST /token")
+
+
+def test_a_sometimes_makes_no_way_red():
+    drawn = protocol(
+        """query q: do (go(left) | go(right)); (say(a, self, yes); go(on) | say(a, self, no))
+        never went(left) sometimes went(on)."""
+    )
+    tones = {words(box): box.tone for box in drawn.boxes if words(box) in ("go(left)", "go(right)")}
+    assert tones == {"go(left)": "unsafe", "go(right)": "planned"}
+
+
+def test_a_retry_keeps_its_test_where_only_its_last_round_is_safe():
+    drawn = protocol(
+        """try(N) is say(self, a, hi); (say(a, self, yes); go(on) | say(a, self, no); if N > 1 then try(N - 1) end).
+        query q: do try(3) never went(on)."""
+    )
+    assert ("?", "if N > 1", "say(hi) [at most 3 times]") in arrows(drawn)
+
+
+def test_a_protocols_title_names_what_was_not_decided(monkeypatch):
+    monkeypatch.setattr("planner.analysis.views.flowchart.control_flow.winning_guards", lambda *_: {})
+    assert protocol("query q: do go(on) | go(off) never went(on).").title.endswith("not decided: which ways are unsafe")

@@ -218,7 +218,7 @@ def test_a_workflow_is_shown_in_its_own_terms(tmp_path):
     found = report.properties[1]
     assert [text for kind, text in shown(found) if kind == "test"] == [
         "$statusCode == 201 && $response.body#/total <= $inputs.budget is true",
-        "$statusCode == 503 && a retry is left: 503 == 503, 0 < 2 is true",
+        "$statusCode == 503 && retries < 2: 503 == 503, 0 < 2 is true",
     ]
     assert "unset" not in repr(found) + repr(planner.plan(tmp_path / "policy.dylog", timeout=PATIENCE))
     places = {item.message.split("`")[1]: cited(item.span) for item in report.assumptions if item.span}

@@ -111,7 +111,7 @@ class _Builder:
         shape = event.term.key if event.outcome is None else getattr(event.outcome, "key", None)
         rivals = [other for step in node.steps if step.location is edge.source for other in step.edges]
         texts = list(dict.fromkeys([str(self._worded(e)) for e in rivals if e.event and e.event.span == event.span]))
-        return event.span, shape, texts.index(str(event)), edge in self.flow.unsafe
+        return event.span, shape, texts.index(str(event))
 
     def _node(self, steps: list[Step], has_good_end: bool) -> Node:
         first = steps[0]
@@ -173,7 +173,7 @@ class _Builder:
             target,
             tuple(checks),
             None if is_plain else self._event(edges, {}),
-            edges[0] in flow.unsafe,
+            flow.unsafe.issuperset(edges),
             tuple(sorted(breaks.items())),
             is_planned=any(link.is_planned for link in target.links),
             arm=min(self._arms(edges[0]), default=None),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 
 from planner.language.patterns import inputs_in, may_match
 from planner.model.ast.theory import Query
@@ -79,8 +80,17 @@ def _is_same_act(planned: Struct, offered: Struct) -> bool:
 def winning_guards(graph: Graph, query: Query, budget: Budget) -> dict[Option | Edge, Guard]:
     """For each option and edge, the states in which the agent can take it and still keep every property."""
     found: dict[Option | Edge, Guard] = {}
+
+    class OwnGoals(Game):
+        """The graph also has each `sometimes` as a goal, which only tells the ends apart."""
+
+        def goal(self, location: Location) -> Guard:
+            own = copy(location)
+            own.truth = {prop: truth for prop, truth in location.truth.items() if prop in query.properties}
+            return super().goal(own)
+
     with suppress(Undecided):
-        game = Game(graph, query, budget, everything=True, optimistic=True)
+        game = OwnGoals(graph, query, budget, everything=True, optimistic=True)
         formula = game.regions.formula
         for location in graph.locations[1:]:
             for option in location.options:

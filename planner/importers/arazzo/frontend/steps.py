@@ -162,7 +162,11 @@ def _is_done(workflow: Workflow, step: str) -> Expr:
     return apply("compare", cell(cell_name(workflow, step, "done")), v.TRUE, data=["=="])
 
 
-def _written(listed: Node, is_retry: bool) -> tuple[str | Span, ...]:
+def _retry_limit(action: Node) -> int:
+    return int(action["retryLimit"].value) if action["retryLimit"] else 1
+
+
+def _written(listed: Node, action: Node | None) -> tuple[str | Span, ...]:
     """The criteria as one condition. It has places and not their text, in which a secret is yet to be masked."""
     parts: list[list[str | Span]] = []
     for node in listed:
@@ -171,7 +175,7 @@ def _written(listed: Node, is_retry: bool) -> tuple[str | Span, ...]:
             parts.append([node["context"].span, " matches ", condition])
         else:
             parts.append(["(", condition, ")"] if "||" in condition.text else [condition])
-    parts += [["a retry is left"]] if is_retry else []
+    parts += [[f"retries < {_retry_limit(action)}"]] if action and action["type"].value == "retry" else []
     return tuple([piece for part in parts for piece in (" && ", *part)][1:])
 
 
@@ -409,7 +413,7 @@ class WorkflowStep:
             return then(known) if test else otherwise(known)
         passes, fails = p.assume(test, known) or known, p.assume(p.negate(test), known) or known
         listed = node["criteria"] if node else self.node["successCriteria"]
-        written = _written(listed, is_retry=node is not None and node["type"].value == "retry")
+        written = _written(listed, node)
         return Branch(test, then(passes), otherwise(fails), (node or listed).span, written)
 
     @cached_property
@@ -435,7 +439,7 @@ class WorkflowStep:
                 return default()
             node, kind, test = actions[index]
             if kind == "retry":
-                limit = int(node["retryLimit"].value) if node["retryLimit"] else 1
+                limit = _retry_limit(node)
                 has_retries_left = p.Membership(
                     p.Scrutinee("test", apply("below", cell(self._counter(index)), data=[str(limit)])), p.YES
                 )
