@@ -28,8 +28,9 @@ from planner.verifier.check import check_properties
 from planner.verifier.composition.hiding import check as hiding
 from planner.verifier.composition.hiding import independence
 from planner.verifier.composition.monitor import Owner
-from planner.verifier.composition.product.data_flow import DataFlow, asks_who_learns, flows_with_polarity, may_read
+from planner.verifier.composition.product.data_flow import DataFlow
 from planner.verifier.composition.product.dependencies import RestartSearch
+from planner.verifier.composition.product.flow_conditions import asks_who_learns, flows_with_polarity, may_read
 from planner.verifier.composition.product.state import Channel
 from planner.verifier.composition.product.transitions import Mode, channel_kinds
 from planner.verifier.composition.properties import Caveat, Check, Ends, Fit

@@ -28,7 +28,7 @@ from planner.model.semantics.faults import Fault, any_fault
 from planner.model.semantics.solutions import Env, Solutions, total, under, when
 from planner.model.semantics.store import CLOCK, OCCURRED, TOLD, Family, Store
 from planner.model.step import filters
-from planner.verifier.composition.product.data_flow import atoms_behind
+from planner.verifier.composition.product.flow_conditions import atoms_behind
 from planner.verifier.composition.product.state import GlobalState, Party
 from planner.verifier.composition.product.transitions import Move, Network, Outcome
 

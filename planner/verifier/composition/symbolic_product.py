@@ -212,7 +212,7 @@ class SymbolicProduct(SymbolicDomain):
         outcome = self.network.follow(state, move, serial)
         if move.kind == "receive" and outcome.event and move.peer is not None:
             flow, who = self.network.flow, move.party
-            self.findings.overstated.update(flow.overstated(who, move.peer, outcome.event))
+            self.findings.overstated.update(flow.overstated(who, move.peer, state.parties[who], outcome.event.term))
             if flow.is_understated(who, move.peer, state.parties[who], message_read(state, move).term):
                 self._bypass({who})
         self._note_ascribed(move.party, outcome.party)

@@ -33,8 +33,8 @@ class TrackingAll(DataFlow):
     def __init__(self, roles, system):
         super().__init__(roles, system)
         self.testers = self._echoing = set()
-        self.is_on = self._follows_all = self._follows_fluents = self._traces_senders = True
-        self._asked = [{"learns", "came_from"} for _ in roles]
+        self.is_on = self._traces_senders = True
+        self._asking = self._curious = set(range(len(roles)))
 
     def histories(self):
         found = super().histories()

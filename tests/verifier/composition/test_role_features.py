@@ -197,6 +197,13 @@ def test_a_role_that_tests_origins_does_not_see_what_it_shares_with_its_peer(com
     assert verified(text).properties[-1].verdict == together(text)[-1].verdict == verdict
 
 
+@pytest.mark.parametrize(("pick", "verdict"), [("V: int", "fails"), ("V: fresh int", "unknown")])
+def test_no_echo_restores_a_shared_origin_to_a_fresh_value(pick, verdict):
+    a = f"query q: do m(self, b, $x); m(b, self, {pick}); ?came_from(b, V); m(self, spy, V) never learns(spy, $x)."
+    text = f"system s. {ACTS} input x: int. agent a. {a} agent b. query q: do m(a, self, _); m(self, a, $x)."
+    assert verified(text).properties[-1].verdict == verdict
+
+
 @pytest.mark.parametrize("found", ["?pin(N)", "?size($x, N)", "?N = ill"])
 @pytest.mark.parametrize(("told", "verdict"), [("N", "fails"), ("3", "holds")])
 def test_a_value_that_was_looked_up_is_the_same_for_its_receiver(found, told, verdict):

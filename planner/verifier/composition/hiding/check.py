@@ -29,8 +29,9 @@ from planner.symbolic.checking.block_encoding import is_value
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.hiding.traces import END, Concolic, Traces, is_observed
 from planner.verifier.composition.monitor import fluent_of
-from planner.verifier.composition.product.data_flow import DataFlow, asks_who_learns
+from planner.verifier.composition.product.data_flow import DataFlow
 from planner.verifier.composition.product.dependencies import RestartSearch
+from planner.verifier.composition.product.flow_conditions import asks_who_learns
 from planner.verifier.composition.product.transitions import Mode, Move
 from planner.verifier.composition.search.stubborn_sets import Node, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import input_symbols

@@ -10,50 +10,41 @@ would, and that cannot see where a peer got a value. Whatever passes through suc
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from planner.language.patterns import is_named, may_match, strip_prefixes
+from planner.language.patterns import is_named
 from planner.model.ast.theory import (
-    Aggregating,
-    And,
     Condition,
     Counted,
     CountedBy,
     Flow,
-    Holds,
-    Not,
-    Or,
-    Property,
     Step,
     System,
-    Theory,
-    Unmet,
     atoms,
-    own_terms,
-    terms_in,
 )
-from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import Guard, any_of, both, unless
 from planner.model.logic.terms import GIVEN, Struct, Term, Traced
-from planner.model.plans import graph as plans
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.context import (
     Context,
     TrackedHistory,
-    conditions,
-    gained_terms,
     programs,
-    stated_terms,
 )
 from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import LAPSED, TOLD, Store, is_belief
-from planner.model.step.events import Event, Point, Transition
+from planner.model.step.events import Point, Transition
 from planner.symbolic.cfa.builder import Problem
+from planner.verifier.composition.product.flow_conditions import (
+    acts_on_origins,
+    atoms_behind,
+    has_fresh_values,
+    named_as_data,
+    own_claims,
+)
 from planner.verifier.composition.product.state import GlobalState, Party
 
 _OWNED = "owned "  # (position of a party, name of one of its receptions)
@@ -65,23 +56,26 @@ class DataFlow:
 
     def __init__(self, roles: Sequence[Problem], system: System | None) -> None:
         self._roles, self._system, self._names = roles, system, [role.theory.agent for role in roles]
-        held = {key for role in roles for key in _named_as_data(role)}
-        self.testers = {who for who, role in enumerate(roles) if _acts_on_origins(role, held & role.theory.private)}
-        self.trusters = {who for who, role in enumerate(roles) if _has_fresh_values(role)}
+        held = {key for role in roles for key in named_as_data(role)}
+        self.testers = {who for who, role in enumerate(roles) if acts_on_origins(role, held & role.theory.private)}
+        self.trusters = {who for who, role in enumerate(roles) if has_fresh_values(role)}
         self._echoing = self.testers | (set() if system else {0})
         claims = [prop.condition for prop in system.properties] if system else []
         of_all = [atom for role in roles for atom in atoms_behind(role.theory, claims) if isinstance(atom, Flow)]
-        self._asked = [
-            {flow.relation for flow in [*of_all, *atoms_behind(role.theory, _claims(role))] if isinstance(flow, Flow)}
+        asked = [
+            {
+                flow.relation
+                for flow in [*of_all, *atoms_behind(role.theory, own_claims(role))]
+                if isinstance(flow, Flow)
+            }
             for role in roles
         ]
+        self._asking = {who for who, relations in enumerate(asked) if "learns" in relations}
+        self._curious = self.trusters | {who for who, relations in enumerate(asked) if "came_from" in relations}
         self._traces_senders = any(flow.relation == "came_from" for flow in of_all)
         self.system_asks_of_values = any(var.name != "_" for var in t.variables(*[flow.subject for flow in of_all]))
-        self.is_asked = any(self._asked)
+        self.is_asked = any(asked)
         self.is_on = len(roles) > 1 and bool(self.trusters or self.is_asked)
-        # A value that a role holds may have begun in any other, and have reached the observer from there.
-        self._follows_all = any(TrackedHistory(role.theory, role.query).receptions for role in roles)
-        self._follows_fluents = any("learns" in asked for asked in self._asked)
 
     def histories(self) -> list[TrackedHistory]:
         """What each party must keep. It may be asked about any event, and be told any fluent, that another names."""
@@ -91,18 +85,18 @@ class DataFlow:
             for role in self._roles
         ]
         events, any_event = set().union(*[needs.events for needs in found]), any(needs.any_event for needs in found)
-        asking = [needs for needs, asked in zip(found, self._asked, strict=True) if "learns" in asked]
+        asking = [found[who] for who in sorted(self._asking)]
         fluents = {key: None for needs in asking for key in needs.fluents}
         any_fluent = any(needs.any_fluent for needs in asking)
         secrets = {secret.term.key for role in self._roles for secret in role.theory.secrets if is_named(secret.term)}
         secrets = secrets.union(*[needs.unknown_to_others for needs in found]) if asking else set()
-        curious = self.trusters | {who for who, asked in enumerate(self._asked) if "came_from" in asked}
+        receptions = any(needs.receptions for needs in found)  # what one role holds may have begun in any other
         for who, needs in enumerate(found):
             needs.events, needs.any_event = events, any_event
             needs.fluents, needs.any_fluent = needs.fluents | fluents, needs.any_fluent or any_fluent
             needs.unknown_to_others |= set() if who in self.testers else secrets  # to mark what it reads out of one
-            needs.senders |= bool(curious - {who})
-            needs.receptions |= self._follows_all
+            needs.senders |= bool(self._curious - {who})
+            needs.receptions = receptions
             needs.counted = self._counted(self._roles[who], of_all)
         return found
 
@@ -122,24 +116,26 @@ class DataFlow:
         is_exact = self.is_on and who not in self._echoing
         return frozenset([name for peer, name in enumerate(self._names) if is_exact and peer not in self.testers])
 
-    def overstated(self, who: int, sender: int, taken: Event) -> list[Term]:
-        """The origins that a role's message may have only because one of the two tests origins, and so it echoes."""
+    def overstated(self, who: int, sender: int, party: Party, taken: Struct) -> list[Term]:
+        """The origins that a role's message is taken to echo only because one of the two tests origins."""
         if self.testers.isdisjoint((who, sender)) or not (self._system or who):
             return []
-        true = provenance.of_sender(self._names[sender])
-        return [origin for origin, _ in provenance.origins_of(taken.term) if origin is not true]
+        name = self._names[sender]
+        told = [origin for origin, _ in information_flow.told(party.machine.evaluator(party.point), name)]
+        return [o for o, _ in provenance.origins_of(taken) if o in told and o is not provenance.of_sender(name)]
 
     def is_understated(self, who: int, sender: int, party: Party, message: Struct) -> bool:
         """Whether a tester loses an origin that it can name, such as an input of all roles, and no echo restores it."""
         origins = provenance.origins_of(self.local(who, message)) if who in self.testers else ()
         named = [o for o, _ in origins if o.name == FLUENT or (o.name == GIVEN and self._owner(o) is None)]
-        return any(party.point.store.get(Struct(TOLD, (self._names[sender], origin))) is not True for origin in named)
+        store = Store() if who in self.trusters else party.point.store  # a `fresh` value echoes nothing
+        return any(store.get(Struct(TOLD, (self._names[sender], origin))) is not True for origin in named)
 
     def sent(self, who: int, context: Context, message: Struct) -> tuple[Term, ...]:
         """The content of a message as it travels."""
         if not self.is_on:
             return t.plain_struct(message).args[2:]
-        held = information_flow.content(context, message) if self._follows_fluents else []
+        held = information_flow.content(context, message) if self._asking else []
         content = [_marked(context, arg, held) if held else arg for arg in message.args[2:]]
         return tuple([self.shared(who, _identified(arg)) for arg in content])
 
@@ -158,15 +154,15 @@ class DataFlow:
 
     def _shared(self, who: int, origin: Struct) -> Struct | None:
         """None for an origin that no property asks about, since it would only tell states apart."""
-        if origin.name not in (GIVEN, RECEPTION):
-            return origin if origin.name == SENDER or (origin.name == FLUENT and self._follows_fluents) else None
+        if origin.name not in (GIVEN, RECEPTION) or not self._asking:
+            return origin if origin.name == SENDER or (origin.name == FLUENT and self._asking) else None
         name, *path = origin.args
         if self._owner(origin) is not None or self._is_common(origin):
             return origin
         if origin.name == GIVEN:
             who = first_with_input(self._roles, who, str(name).partition(".")[0])
         owned = f"{name} of {self._names[who]}" if origin.name == GIVEN else Struct(_OWNED, (who, name))
-        return Struct(origin.name, (owned, *path)) if self._follows_all or "learns" in self._asked[who] else None
+        return Struct(origin.name, (owned, *path))
 
     def _local(self, who: int, origin: Struct) -> Struct | None:
         if origin is provenance.of_sender(self._names[who]) and not self._traces_senders:
@@ -212,7 +208,7 @@ class DataFlow:
         if not self.is_on:
             return step.point
         store, name = step.point.store.draft(), context.theory.agent
-        for guard, belief in _new_beliefs(context, step) if self._follows_fluents else ():
+        for guard, belief in _new_beliefs(context, step) if self._asking else ():
             if (known := _knower(context, belief)) is not None:
                 origin = provenance.of_fluent(belief.args[-1])
                 was_sent = any_of([g for each, g in provenance.origins_of(belief) if each is origin and known is name])
@@ -226,7 +222,7 @@ class DataFlow:
     def ascribes_openly(self, context: Context) -> bool:
         """Whether a first belief with a variable says that someone knows a watched fluent. No store holds that."""
         facts = [fact for group in context.defaults.values() for _, fact, _ in group]
-        return self._follows_fluents and any(_knower(context, fact) is not None for fact in facts)
+        return bool(self._asking) and any(_knower(context, fact) is not None for fact in facts)
 
 
 def _new_beliefs(context: Context, step: Transition) -> list[tuple[Guard, Struct]]:
@@ -281,99 +277,6 @@ def echoes(party: Party, message: Struct) -> Iterator[tuple[Term, Guard]]:
         derives = any_of([guard for origin, guard in provenance.origins_of(value) if origin is ours])
         if (echoed := both(fits, derives)) is not False:
             yield value, echoed
-
-
-def asks_who_learns(theory: Theory, prop: Property) -> bool:
-    """Also through a rule, or through a law that records the answer in a fluent."""
-    laws: dict[t.Key, list[Condition | None]] = {}
-    for law in [law for group in theory.effects.values() for law in group]:
-        for fluent in [part for belief in law.beliefs for part in t.subterms(belief) if isinstance(part, Struct)]:
-            laws.setdefault(fluent.key, []).extend([law.condition] * fluent.name.isidentifier())
-    return any(isinstance(atom, Flow) for atom in atoms_behind(theory, [prop.condition], laws))
-
-
-def may_read(flow: Flow, origin: Term) -> bool:
-    """Whether one more origin of a value can make the condition true."""
-    if flow.relation == "learns" or not isinstance(origin, Struct):
-        return True
-    return origin.name == SENDER and (bool(origin.flags) or may_match(flow.agent, origin.args[0]))
-
-
-def flows_with_polarity(theory: Theory, prop: Property, polarity: bool) -> list[Flow]:
-    """Those that, by having this truth value, can help a run to break the property or to show a `sometimes`."""
-
-    def inside(signed: tuple[Condition | None, bool]) -> list[tuple[Condition | None, bool]]:
-        condition, sign = signed
-        if isinstance(condition, And | Or):
-            return [(part, sign) for part in condition.conditions]
-        if isinstance(condition, Not | Unmet):
-            return [(condition.condition, not sign)]
-        if isinstance(condition, Holds) and (key := _called_plainly(condition.term)):
-            return [(rule.condition, sign) for rule in theory.rules.get(key, ())]
-        behind = atoms_behind(theory, [condition]) if isinstance(condition, Holds | Aggregating) else []
-        return [(atom, either) for atom in behind if isinstance(atom, Flow) for either in (True, False)]
-
-    found = reachable([(prop.condition, prop.kind in ("never", "sometimes"))], inside)
-    return [condition for condition, sign in found if isinstance(condition, Flow) and sign == polarity]
-
-
-def _called_plainly(belief: Term) -> t.Key | None:
-    """The name of a fluent that stands under no prefix but `B`."""
-    while isinstance(belief, Struct) and belief.name == t.BELIEVES:
-        belief = belief.args[-1]
-    return belief.key if is_named(belief) and strip_prefixes(belief) is belief else None
-
-
-def atoms_behind(
-    theory: Theory,
-    roots: Iterable[Condition | None],
-    more: Mapping[t.Key, list[Condition | None]] | None = None,
-    held: Collection[t.Key] | None = None,
-) -> list[Condition]:
-    """Those of the conditions, of the rules that these may call, and of `more` conditions by the name that they set.
-
-    A test of a variable may call each predicate that can be `held` in one, which by default is every private one.
-    """
-    by_variable = sorted(theory.private if held is None else held)
-
-    def called(condition: Condition | None) -> list[Condition | None]:
-        keys = [part.key for term in terms_in(condition) for part in t.subterms(term) if isinstance(part, Struct)]
-        if any(isinstance(atom, Holds) and not is_named(strip_prefixes(atom.term)) for atom in atoms(condition)):
-            keys += by_variable
-        rules = [rule.condition for key in keys for rule in theory.rules.get(key, ())]
-        return rules + [each for key in keys for each in (more or {}).get(key, ())]
-
-    return [atom for condition in reachable(roots, called) for atom in atoms(condition)]
-
-
-def _claims(role: Problem) -> list[Condition | None]:
-    return [prop.condition for prop in role.query.properties]
-
-
-def _named_as_data(role: Problem) -> set[t.Key]:
-    """The names that a step of the role may put in a variable, its own or a peer's."""
-    theory, query = role.theory, replace(role.query, properties=())
-    read = [atom for condition in conditions(theory, query) for atom in atoms(condition)]
-    holders = [*stated_terms(theory, query), *gained_terms(theory), *(role.plan.terms() if role.plan else ())]
-    holders += [strip_prefixes(atom.term) for atom in read if isinstance(atom, Holds)]
-    data = [arg for holder in holders if isinstance(holder, Struct) for arg in holder.args]
-    data += [term for atom in read if not isinstance(atom, Holds) for term in terms_in(atom)]
-    return {part.key for term in data for part in t.subterms(term) if isinstance(part, Struct)}
-
-
-def _acts_on_origins(role: Problem, held: Collection[t.Key]) -> bool:
-    """A `before` counts, since the step function records whether it is met."""
-    theory, nodes = role.theory, role.plan.nodes if role.plan else ()
-    in_rules = {rule.condition for group in theory.rules.values() for rule in group}
-    read = [each for each in conditions(theory, replace(role.query, properties=())) if each not in in_rules]
-    read += [*(role.plan.conditions() if role.plan else ()), *[c for c in _claims(role) if isinstance(c, Unmet)]]
-    picks_by_origin = any(isinstance(node, plans.Act | plans.Sense) and node.carries is not None for node in nodes)
-    return picks_by_origin or any(isinstance(atom, Flow) for atom in atoms_behind(theory, read, held=held))
-
-
-def _has_fresh_values(role: Problem) -> bool:
-    written = [term for part in programs(role.theory, role.query) for term in own_terms(part)]
-    return bool(role.theory.fresh) or any(pick.fresh for term in written for pick in types.picks_in(term))
 
 
 def _marked(context: Context, term: Term, held: Sequence[tuple[Guard, Struct, bool]]) -> Term:
