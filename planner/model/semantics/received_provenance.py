@@ -60,7 +60,9 @@ def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> T
     bare = t.peel(value)
     if records.is_maybe(bare):
         value = records.maybe(bare.args[0], receive(bare.args[1], patterns, reception))
-        return _with_origins(value, [(guard, pattern) for guard, pattern in patterns if isinstance(pattern, Traced)])
+        return _with_origins(
+            value, [(g, p) for g, p in patterns if isinstance(p, Traced) and records.is_maybe(p.value)]
+        )
     picks: list[Guard] = []
     unfresh: list[Guard] = []
     inner: list[Pattern] = []
