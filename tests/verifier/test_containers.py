@@ -234,7 +234,7 @@ def test_a_run_is_found_that_sends_a_total_over_facts_that_a_loop_gains_and_lose
     assert verdict(spec, program, "never done(out(self, bob, 4))").verdict == "fails"
 
 
-@pytest.mark.parametrize("awaited", ["$mine.y", "{note: $mine.y}", "[$mine.y]", "$mine"])
+@pytest.mark.parametrize("awaited", ["$mine.y", "{next: $mine.y}", "[$mine.y]", "$mine"])
 def test_an_awaited_value_that_may_be_null_keeps_its_origins(awaited):
     program = f"got(ann, self, {awaited}); ?done(got(_, _, X)); out(self, bob, X)"
     assert verdict(SPEC, program, "never learns(bob, $mine.y)").verdict == "fails"
