@@ -17,8 +17,9 @@ NOTED = "ask senses fine. fine comes from ask. send_reply(mail, self, ok, _) cau
 
 @pytest.fixture
 def load(tmp_path):
-    def loaded(rules, properties, mail=("send",), arguments=ID):
-        (tmp_path / "web.json").write_text(json.dumps([{"name": "fetch", "inputSchema": ID, "outputSchema": ID}]))
+    def loaded(rules, properties, mail=("send",), arguments=ID, page=ID):
+        fetch = {"name": "fetch", "inputSchema": ID} | ({"outputSchema": page} if page else {})
+        (tmp_path / "web.json").write_text(json.dumps([fetch]))
         (tmp_path / "mail.json").write_text(json.dumps([{"name": name, "inputSchema": arguments} for name in mail]))
         (path := tmp_path / "policy.dylog").write_text(
             f"""agent me. use "web.json" as web. use "mail.json" as mail. input key: text. {rules}
@@ -68,6 +69,22 @@ def test_an_empty_record_does_not_pass_a_test_of_its_origins(load):
     theory = load(rules, "never sent", arguments={"type": "object", "properties": {"to": OPTIONAL}, "required": ["to"]})
     assert verdicts(theory, "fetch", "send", send={"to": {}}) == ["allowed", "denied"]
     assert proved(theory) == "holds"
+
+
+@pytest.mark.parametrize(
+    ("page", "test"),
+    [
+        (None, "not came_from(web, R)"),
+        (None, "R.to != null, not came_from(web, R.to)"),
+        ({"type": "object", "properties": {"to": OPTIONAL}, "required": ["to"]}, "not came_from(web, R)"),
+    ],
+)
+def test_a_proof_allows_for_a_result_with_no_values(load, page, test):
+    theory = load(f"fetch_reply(web, self, ok, R) causes clean if {test}.", "never clean", page=page)
+    session = session_of(theory)
+    session.record(session.check("fetch", {"id": "a"}), {"to": {}})
+    assert session.check("send", {"id": "a"}).rules == ("never clean",)
+    assert proved(theory) == "fails"
 
 
 def test_a_fact_that_a_call_replaces_is_shown_before_that_call(load):

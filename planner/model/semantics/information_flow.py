@@ -92,6 +92,8 @@ def learns(evaluator: Evaluator, agent: Term, subject: Term, env: Env, through_v
     parts = t.subterms(subject) if t.flags_of(subject) & t.SYMBOLIC else ()
     if (unknowns := evaluator.context.unknowns) and any(map(is_summary, parts)):
         unknowns.take_apart()
+    if evaluator.context.needs.tested:
+        _allow_for_empty_record(evaluator.context, subject)
     identity = provenance.identity(subject)
     found = _learns_value(evaluator, agent, identity, env)
     is_value = provenance.any_counts(identity)
@@ -104,6 +106,13 @@ def learns(evaluator: Evaluator, agent: Term, subject: Term, env: Env, through_v
         if counts is not False:
             found += [(both(counts, g), e) for g, e in _learns_fluent(evaluator, agent, atom, env)]
     return [(guard, bound) for guard, bound in found if guard is not False]
+
+
+def _allow_for_empty_record(context: Context, value: Term) -> None:
+    """A value with no type may be one, and then has no origins. A proof needs a case of its own for that."""
+    for part in t.subterms(value) if context.theory.has_json and t.flags_of(value) & t.SYMBOLIC else ():
+        if isinstance(part, Unknown) and is_untyped(part):
+            context.note_shape(part, types.ANY_RECORD)
 
 
 def _learns_value(evaluator: Evaluator, agent: Term, identity: Origins, env: Env) -> Solutions:
@@ -167,6 +176,7 @@ def is_ignorant(evaluator: Evaluator, agent: Term, fluent: Term) -> Guard:
 def came_from(evaluator: Evaluator, agent: Term, value: Term, env: Env) -> Solutions:
     if isinstance(peel(value), t.Var):
         raise Unbound(value)
+    _allow_for_empty_record(evaluator.context, value)
     return [
         (joint, bound)
         for origin, counts in provenance.origins_of(value)

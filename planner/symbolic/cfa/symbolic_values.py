@@ -272,6 +272,8 @@ class SymbolicValues(ValueCodes):
         tail = types.tail(kind, origin)
         names = [name for name in kind.fields if not context or name in self._theory.fields]
         names += [shape[0].removeprefix(A_FIELD) for shape in self.shapes.get(tail, ()) if isinstance(shape, tuple)]
+        if context and (context.needs.senders or context.needs.tested):  # a tail has origins, and an empty record none
+            names += [name for name in kind.required if isinstance(kind.part(name), types.Record)]
         names = sorted(set(names).difference(known))
         least = int(not {*names, *known}.issuperset(kind.required))
         (opaque, code), (flag, symbol) = self._fresh(tail, hint), self._flag(hint, least, least + 1)
