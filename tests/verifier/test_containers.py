@@ -238,3 +238,25 @@ def test_a_run_is_found_that_sends_a_total_over_facts_that_a_loop_gains_and_lose
 def test_an_awaited_value_that_may_be_null_keeps_its_origins(awaited):
     program = f"got(ann, self, {awaited}); ?done(got(_, _, X)); out(self, bob, X)"
     assert verdict(SPEC, program, "never learns(bob, $mine.y)").verdict == "fails"
+
+
+@pytest.mark.parametrize("listed", ["$mine.y", "$allowed[0]"])
+def test_a_listed_value_that_may_be_null_lets_null_arrive(listed):
+    program = f"got(ann, self, X: [{listed}, 7]); out(self, bob, X)"
+    assert verdict(SPEC, program, "never done(out(self, bob, null))").verdict == "fails"
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "?T = {a: true, b: false}; ?X = T[$code]; if X then out(self, bob, card) end",
+        "?T = [[], none]; if T[$limit - 1] = $allowed then out(self, bob, card) end",
+        '?T = [other, "text", card]; out(self, bob, T[$limit])',
+        "got(ann, self, L: list of [card, other]); out(self, bob, L)",
+        "got(ann, self, L: map of {kind?: [card, other]}); out(self, bob, L)",
+        "got(ann, self, R: {kind: [card, other]}); out(self, bob, R)",
+    ],
+)
+def test_a_name_that_stands_in_a_table_or_among_unknown_items_is_still_that_name(program):
+    spec = f"{SPEC} secret card. initially card."
+    assert verdict(spec, program, "never learns(bob, card)").verdict == ("unknown" if "[]" in program else "fails")

@@ -11,12 +11,14 @@ from typing import Protocol
 from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.containers import is_unknown, parts_of
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
+from planner.model.logic.places import for_some
 from planner.model.logic.terms import Origins, Struct, Term, Unknown, peel
 from planner.model.logic.types import is_summary, is_untyped
 from planner.model.semantics import provenance
 from planner.model.semantics.context import Context
-from planner.model.semantics.data import record_matching
+from planner.model.semantics.data import containers, record_matching
 from planner.model.semantics.solutions import Env, Solutions, with_fresh_constants
 from planner.model.semantics.store import LAPSED, TOLD
 from planner.model.semantics.symbolic_domain import A_CONTAINER
@@ -39,7 +41,9 @@ def literals_in(context: Context, term: Term, named: bool = False) -> list[tuple
     todo = [(t.plain(term), False, named)]
     while todo:
         part, denied, skip = todo.pop()
-        if isinstance(part, Struct):
+        if context.watched and is_unknown(part):
+            found += _literals_in_items(context, part)
+        elif isinstance(part, Struct):
             if part.name == t.DENIAL:
                 todo.append((part.args[0], True, skip))
                 continue
@@ -61,6 +65,29 @@ def literals_in(context: Context, term: Term, named: bool = False) -> list[tuple
             if not skip and (is_untyped(part) or part.type.members):
                 found += [(context.unify(part, atom, {}), atom, denied) for atom in atoms]
     return [literal for literal in found if literal[0] is not False]
+
+
+def _literals_in_items(context: Context, items: Term) -> list[tuple[Guard, Struct, bool]]:
+    """Of a list or a map of unknown length. As with a record, what its type leaves open is trusted to hold none."""
+    whole = parts_of(items)[0]
+    if lists_a_fluent(context, whole.type):
+        place, item = containers.each_item(context, items)
+        found = literals_in(context, item)
+        return [(for_some(place, both(place.exists, guard)), fluent, denied) for guard, fluent, denied in found]
+    for kind in map(types.of, t.subterms(whole.type.term)):
+        if kind is types.ANY or isinstance(kind, types.Record):
+            site = types.untyped(str(whole.type), "any") if kind is types.ANY else types.tail(kind, "")
+            context.domain.take_on_trust(Unknown(whole.value, site), "free of secret fluents", None)
+    return []
+
+
+def lists_a_fluent(context: Context, kind: t.Type) -> bool:
+    """Whether a watched one is among the values that the type writes out."""
+    if isinstance(kind, types.Record):
+        return any(lists_a_fluent(context, part) for part in kind.fields.values())
+    if isinstance(kind, types.Nullable | types.ListOf | types.MapOf):
+        return lists_a_fluent(context, kind.inner if isinstance(kind, types.Nullable) else kind.item)
+    return any(literals_in(context, member) for member in kind.members or ())
 
 
 def content(context: Context, event: Struct) -> list[tuple[Guard, Struct, bool]]:

@@ -35,6 +35,7 @@ from planner.model.logic.terms import Key, Struct, Term, Traced, Type, Unknown, 
 from planner.model.logic.types import Untyped
 from planner.model.semantics import provenance
 from planner.model.semantics.context import Context, conditions
+from planner.model.semantics.information_flow import lists_a_fluent
 from planner.model.semantics.symbolic_domain import A_BELIEF, A_CONTAINER, A_FIELD, A_NUMBER, Shape
 from planner.model.semantics.unification import Matcher, number
 from planner.model.step import forms
@@ -271,6 +272,8 @@ class SymbolicValues(ValueCodes):
         origin = str(kind) if context and kind.fields else origin  # then all values of one type have one skeleton
         tail = types.tail(kind, origin)
         names = [name for name in kind.fields if not context or name in self._theory.fields]
+        if context and context.watched:
+            names += [name for name, part in kind.fields.items() if lists_a_fluent(context, part)]
         names += [shape[0].removeprefix(A_FIELD) for shape in self.shapes.get(tail, ()) if isinstance(shape, tuple)]
         if context and (context.needs.senders or context.needs.tested):  # a tail has origins, and an empty record none
             names += [name for name in kind.required if isinstance(kind.part(name), types.Record)]

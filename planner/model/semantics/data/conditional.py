@@ -38,11 +38,21 @@ def conditional(matcher: Matcher, guard: Guard, a: Term, b: Term) -> Term:
         places = max(first.places, second.places)
         return Quantity(IF(guard, first.at(places), second.at(places)), places, first.is_time).term
     (x, kind), (y, other) = _scalar(matcher, a), _scalar(matcher, b)
-    if kind is not other and not {kind, other} <= {types.TEXT, types.CONSTANT}:
-        raise Undecided(_MIXED)
-    return Unknown(IF(guard, x, y), kind if kind is other else types.CONSTANT)
+    return Unknown(IF(guard, x, y), kind if kind is other else _union(kind, other))
 
 
+def _union(*kinds: t.Type) -> t.Type:
+    """Names stay listed, since each may be read as a belief, or be a secret fluent."""
+    members = list(dict.fromkeys([member for kind in kinds for member in kind.members or ()]))
+    are_listed, are_texts = all(kind.members for kind in kinds), all(isinstance(each, str) for each in members)
+    if are_listed and not (are_texts and len(members) > _FEW_TEXTS):
+        return types.enumeration(members)
+    if are_texts and all(kind.members or kind is types.TEXT for kind in kinds):
+        return types.TEXT
+    raise Undecided(_MIXED)
+
+
+_FEW_TEXTS = 16
 _MIXED = "a list or a map whose items differ in kind is read at a place that is not known; give them one form"
 
 
@@ -52,7 +62,7 @@ def _either(guard: Guard, a: Origins, b: Origins) -> Origins:
 
 def _scalar(matcher: Matcher, value: Term) -> tuple[Sum, t.Type]:
     if isinstance(value, Unknown):
-        return value.value, types.CONSTANT if value.type.members else value.type
-    if isinstance(value, str) or (isinstance(value, Struct) and not value.args and not t.is_record(value)):
-        return matcher.domain.code(value), types.TEXT if isinstance(value, str) else types.CONSTANT
+        return value.value, value.type
+    if isinstance(value, str) or (isinstance(value, Struct) and not value.args and value not in (t.NIL, records.EMPTY)):
+        return matcher.domain.code(value), types.exactly(value)
     raise Undecided(_MIXED)

@@ -137,7 +137,7 @@ def has_type(matcher: Matcher, value: Term, wanted: Type) -> Guard | None:
         return True
     if is_maybe(bare):
         given, inner = unwrapped(bare)
-        return either(both(given, matcher.has_type(inner, wanted)), unless(types.allows_null(wanted), given))
+        return either(both(given, matcher.has_type(inner, wanted)), unless(matcher.has_type(NULL, wanted), given))
     if isinstance(wanted, types.Nullable):
         return either(matcher.unify(bare, NULL, {}), matcher.has_type(bare, wanted.inner))
     if not isinstance(wanted, types.Record):
