@@ -245,7 +245,8 @@ class Walk:
                 if self.is_late(side, message, fits):
                     yield from [(side, each) for each in left]
                 elif fits:
-                    passed = frozenset(pattern for pattern in side.passed if pattern.args[0] is not sender)
+                    read = [p for p in side.passed if "unordered" not in words or self.matches(p, message.term)]
+                    passed = side.passed - {pattern for pattern in read if pattern.args[0] is sender}
                     side_after = side._replace(read=_with(side.read, sender, message.id), passed=passed)
                     yield from [(self.step(who, side_after, Event("receive", message.term)), each) for each in left]
                 elif heard and not ("selective" in words and (has_other_way or "unordered" in words)):

@@ -51,3 +51,13 @@ def test_a_message_is_not_read_because_late_ones_behind_it_are_set_aside():
     roles = f"agent a. {a} agent b. {b} agent c. {do('skip')}"
     text = f"system s. channel b to a: bounded(2), unordered. {COMMON} {roles}"
     assert faults(verified(text).properties) == {"read"}
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"), [("go(self, z)", {"deadlock"}), ("other(self, z)", set()), ("go(self, $w)", {"deadlock"})]
+)
+def test_a_retry_to_an_agent_with_no_role_makes_a_second_reply_of_a_role_late(second, expected):
+    laws = "input w: [y, z]. go(self, _) expects tick(b, self). "
+    a = laws + do(f"go(self, z); {second}; tick(b, self); go(c, self); tick(b, self)")
+    roles = {"a": a, "b": do("tick(self, a); tick(self, a)"), "c": do("go(self, a)")}
+    assert faults(searched(COMMON, roles, 10**9)) == faults(searched(COMMON, roles, 0)) == expected

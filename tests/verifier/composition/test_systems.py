@@ -309,3 +309,9 @@ def test_a_large_search_stops_soon_after_its_first_fault():
     assert found == ["`no deadlock`"]
     assert [verdict.verdict for verdict in report.properties[:3]] == ["unknown", "fails", "unknown"]
     assert "merged steps" not in report.stats
+
+
+def test_a_message_that_overtakes_another_does_not_end_the_race_for_it():
+    a = "v(self, b, 0); m(b, self) | n(b, self); m(b, self)"
+    b = "m(self, a); n(self, a); (v(a, self, _) | rest)"
+    assert failing("terminates", "channel b to a: unordered, selective.", a=a, b=b) == {"read", "race"}

@@ -6,6 +6,7 @@ them out until it first matters that one seems late, and then starts again with 
 A wait also sets aside the late messages of senders that it does not listen to. An *eager* party does so, and its waits
 then depend on all those senders. Any other leaves them in their channel, as if they were slow. That loses no run,
 unless the channel is bounded or a later wait takes such a message. There the search starts again with eager parties.
+Only these keep what they last sent to an agent with no role, so it does the same where that may matter.
 """
 
 from __future__ import annotations
@@ -111,12 +112,7 @@ def answered(party: Party, peer: Term) -> list[tuple[Term, Guard]]:
 def send(state: GlobalState, sender: int, receiver: int, message: Struct, records: Records) -> Term:
     """Notes that the message goes, and gives its id. Ids are used again, so that a loop can return to a state."""
     party, peer = state.parties[sender], state.parties[receiver].name
-    if party.machine.theory.expects:
-        unify = party.machine.context.unify
-        retry = any_of([both(guard, unify(said, message, {})) for (_, said), guard in party.recorded(LATEST_TERM)])
-        for reply, guard in _awaited(party.point):
-            add_record(records, _expired(reply, NO_ID), both(retry, guard))
-        _replace(records, LATEST_TERM, peer, message)
+    _note_retry(party, message, records)
     taken = in_use(state, sender, receiver)
     for (pattern, request, ignored), _ in party.recorded(EXPIRED):
         matters = party.machine.theory.expects and request in taken
@@ -130,6 +126,30 @@ def send(state: GlobalState, sender: int, receiver: int, message: Struct, record
     chosen = next(id_ for id_ in ids if id_ not in taken)
     _replace(records, SENT, peer, chosen)
     return chosen
+
+
+def send_outside(party: Party, message: Struct, records: Records, peers: Iterable[Term]) -> None:
+    """Likewise for an agent with no role. That matters only while a peer's reply is awaited."""
+    unify = party.machine.context.unify
+    senders = [reply.args[0] for reply, _ in _awaited(party.point) if isinstance(reply, Struct)]
+    if party.is_eager:
+        _note_retry(party, message, records)
+    elif party.machine.context.unknowns and any(unify(s, peer, {}) is not False for peer in peers for s in senders):
+        raise NeedsEagerParties
+
+
+def _note_retry(party: Party, message: Struct, records: Records) -> None:
+    """A message that repeats the latest to its receiver may draw a second reply, so all that is awaited expires."""
+    if not party.machine.theory.expects:
+        return
+    unify, receiver = party.machine.context.unify, message.args[1]
+    retry = any_of([both(guard, unify(said, message, {})) for (_, said), guard in party.recorded(LATEST_TERM)])
+    for reply, guard in _awaited(party.point):
+        add_record(records, _expired(reply, NO_ID), both(retry, guard))
+    for (peer, said), _ in party.recorded(LATEST_TERM):
+        record = Struct(LATEST_TERM, (peer, said))
+        add_record(records, record, unless(records.pop(record), unify(peer, receiver, {})))
+    records[Struct(LATEST_TERM, (receiver, message))] = True
 
 
 def meaning(sender: Party, id_: Term) -> Term:

@@ -328,6 +328,7 @@ class Network:
             if reply.kind == "receive":
                 add_record(records, Struct(PASSED, (t.canonical(t.plain(reply.term)),)), reply.guard)
         if move.peer is None:
+            late_replies.send_outside(state.parties[move.party], t.plain_struct(move.event.term), records, self.names)
             return None
         content = self.flow.sent(move.party, self.machines[move.party].context, move.event.term)
         message = Struct(move.event.term.name, (self.names[move.party], self.names[move.peer], *content))
@@ -348,6 +349,8 @@ class Network:
                 assert isinstance(pattern, Struct)
                 sender, passed = pattern.args[0], Struct(PASSED, (pattern,))
                 is_read = t.is_ground(sender) and party.machine.context.unify(sender, self.names[move.peer], {})
+                if state.kind((move.peer, move.party)).unordered:  # what it would have taken may yet come
+                    is_read = both(is_read, party.machine.context.unify(pattern, message_read(state, move).term, {}))
                 del records[passed]
                 add_record(records, passed, unless(guard, is_read))
 
