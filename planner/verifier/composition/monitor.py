@@ -253,7 +253,7 @@ class _SystemEvaluator(ConditionEvaluator):
         agent, subject = self.context.resolve(flow.agent, env), self.context.resolve(flow.subject, env)
         cases = information_flow.as_fluent(self.context, fluent_of(subject)) if flow.relation == "learns" else []
         is_value = provenance.any_counts(provenance.identity(subject))  # then a secret is asked about as both
-        asked = [(case, fluent, who) for case, fluent in cases for who in self._keepers(fluent.key, is_value)]
+        asked = [(both(case, g), each, who) for case, each in cases for who, g in self._keepers(each, is_value)]
         needs_no_role = either(is_value, negate(any_of([case for case, _, _ in asked])))
         found = [] if needs_no_role is False else under(needs_no_role, super()._flow(flow, env))
         for case, fluent, who in asked:
@@ -261,15 +261,15 @@ class _SystemEvaluator(ConditionEvaluator):
             found += under(unless(case, is_keeper), self._ask(who, replace(flow, agent=agent, subject=fluent), env))
         return found
 
-    def _keepers(self, fluent: t.Key, is_value: Guard) -> list[int]:
+    def _keepers(self, fluent: Struct, is_value: Guard) -> list[tuple[int, Guard]]:
         """Where no role declares it, a first belief such as `U[spy] ill` makes it a secret, unless it is a value."""
         contexts = [machine.context for machine in self._network.machines]
-        firsts = [] if is_value is not False else self._state.parties
-        return [who for who, context in enumerate(contexts) if fluent in context.secrets] or [
-            who
-            for who, party in enumerate(firsts)
-            if party.first and (2, fluent) in (*party.first.point.store.buckets, *contexts[who].defaults)
-        ]
+        found = [(who, context.is_secret(t.plain(fluent))) for who, context in enumerate(contexts)]
+        undeclared = negate(any_of([is_value, *[guard for _, guard in found]]))
+        for who, party in enumerate(self._state.parties):
+            if party.first and (2, fluent.key) in (*party.first.point.store.buckets, *contexts[who].defaults):
+                found.append((who, undeclared))
+        return [keeper for keeper in found if keeper[1] is not False]
 
     def _ask(self, who: int, atom: Holds | Flow, env: Env) -> Solutions:
         """The atom has been resolved. The role's store has all that was told, since a rule may ask who learns."""

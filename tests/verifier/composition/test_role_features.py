@@ -219,6 +219,14 @@ def test_a_role_that_comes_to_believe_a_secret_has_learnt_it(law, verdict):
     assert answer("never learns(b, ill)", a, b) == verdict
 
 
+def test_roles_may_each_keep_their_own_instances_of_one_fluent():
+    a = "secret bid(self, _). query q: do k(self, b)."
+    b = "secret bid(self, _). k(a, self) causes bid({}, 1). query q: do k(a, self)."
+    assert answer("goal learns(b, bid(a, _))", a, b.format("b")) == "fails"
+    assert answer("never learns(W, bid(a, _))", a, b.format("b")) == "holds"
+    assert answer("never learns(b, bid(a, _))", a, b.format("a")) == "fails"
+
+
 def test_what_a_peer_has_ascribed_stays_learnt():
     b = f"local calm. calm causes U[spy] ill. {HINTS[:-1]}; calm."
     assert answer("goal not learns(spy, ill)", f"{SENDS_SECRET}.", b) == "fails"

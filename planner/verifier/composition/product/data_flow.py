@@ -34,7 +34,7 @@ from planner.model.semantics.context import (
     programs,
 )
 from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
-from planner.model.semantics.solutions import Env
+from planner.model.semantics.solutions import Env, with_fresh_constants
 from planner.model.semantics.store import LAPSED, TOLD, Store, is_belief
 from planner.model.step.events import Point, Transition
 from planner.symbolic.cfa.builder import Problem
@@ -209,10 +209,12 @@ class DataFlow:
             return step.point
         store, name = step.point.store.draft(), context.theory.agent
         for guard, belief in _new_beliefs(context, step) if self._asking else ():
-            if (known := _knower(context, belief)) is not None:
-                origin = provenance.of_fluent(belief.args[-1])
-                was_sent = any_of([g for each, g in provenance.origins_of(belief) if each is origin and known is name])
-                store.add(t.plain_struct(Struct(_ASCRIBED, (known, belief.args[-1]))), unless(guard, was_sent))
+            known, counts = _knower(context, belief)
+            origin = provenance.of_fluent(belief.args[-1])
+            was_sent = any_of([g for each, g in provenance.origins_of(belief) if each is origin and known is name])
+            store.add(
+                t.plain_struct(Struct(_ASCRIBED, (known, belief.args[-1]))), unless(both(guard, counts), was_sent)
+            )
         is_traced = self._traces_senders and self._names.index(name) not in self.testers
         if is_traced and step.event and step.event.kind == "send" and step.event.term.args[2:]:
             # An agent with no role may echo even a constant, and puts no mark on it as a role would.
@@ -222,7 +224,7 @@ class DataFlow:
     def ascribes_openly(self, context: Context) -> bool:
         """Whether a first belief with a variable says that someone knows a watched fluent. No store holds that."""
         facts = [fact for group in context.defaults.values() for _, fact, _ in group]
-        return bool(self._asking) and any(_knower(context, fact) is not None for fact in facts)
+        return bool(self._asking) and any(_knower(context, fact)[1] is not False for fact in facts)
 
 
 def _new_beliefs(context: Context, step: Transition) -> list[tuple[Guard, Struct]]:
@@ -234,14 +236,14 @@ def _new_beliefs(context: Context, step: Transition) -> list[tuple[Guard, Struct
     return [(g, fact) for fact, g in first if is_belief(fact)] + [(g, Struct("B+", args)) for g, args in lapses]
 
 
-def _knower(context: Context, belief: Struct) -> Term | None:
-    """Who knows a watched fluent, by this belief of a party. That may be the party, unless it is its own secret."""
-    fluent = t.peel(belief.args[-1])
-    if not (isinstance(fluent, Struct) and context.watches(fluent.key)):
-        return None
-    if len(belief.args) == 1:
-        return None if fluent.key in context.secrets else context.theory.agent
-    return belief.args[0] if belief.name in ("B+", "B-") else None
+def _knower(context: Context, belief: Struct) -> tuple[Term, Guard]:
+    """Who knows a watched fluent by this belief of a party, and when. A party does not learn its own secret."""
+    *agents, fluent = t.plain_struct(belief).args
+    is_watched = isinstance(fluent, Struct) and context.watches(fluent.key)
+    if agents:
+        return agents[0], is_watched and belief.name in ("B+", "B-")
+    is_own = is_watched and context.is_secret(context.resolve(fluent, with_fresh_constants(belief, {})))
+    return context.theory.agent, unless(is_watched, is_own)
 
 
 def ascribed(party: Party) -> Iterator[tuple[Term, Term, Guard]]:
