@@ -260,3 +260,18 @@ def test_a_listed_value_that_may_be_null_lets_null_arrive(listed):
 def test_a_name_that_stands_in_a_table_or_among_unknown_items_is_still_that_name(program):
     spec = f"{SPEC} secret card. initially card."
     assert verdict(spec, program, "never learns(bob, card)").verdict == ("unknown" if "[]" in program else "fails")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "?T = [-rain]; gain(T[$limit - 1]); if -rain",
+        "?T = [-rain]; ?X = T[$limit - 1]; if -X = rain",
+        "?T = [gain(rain)]; ?X = T[$limit - 1]; gain(rain); if done(X)",
+        'gain($code ++ "a"); ?X = "ba"; if X',
+        "gain($allowed); ?X = []; if X",
+    ],
+)
+def test_a_value_that_is_partly_unknown_is_the_belief_that_the_real_one_is(steps):
+    spec = f"{SPEC} local gain(_). gain(X) causes X."
+    assert verdict(spec, f"{steps} then out(self, bob, 1) end", "never done(out(self, bob, 1))").verdict != "holds"

@@ -6,7 +6,8 @@ import pytest
 
 from planner.analysis import planfile
 from planner.analysis.verify import verify
-from planner.model.logic.terms import Struct, make_list
+from planner.model.logic.records import record
+from planner.model.logic.terms import NULL, Struct, make_list
 from planner.model.results import Engine
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
@@ -129,3 +130,25 @@ def test_a_register_echoes_only_what_was_told_before_it_was_written(engine, firs
 def test_a_secret_that_a_plan_looks_up_and_sends_as_a_listed_value_is_learnt():
     text = f"{RATING} secret pin(_). initially pin(2). query q: do rating never learns(shop, pin(_))."
     assert verdicts(plan_of(text, branch("pin(X)", 1, 2), act("rate(me, shop, X)", 2), END)) == ["holds", "fails"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "inputs", "taken"),
+    [
+        ("$some", "$other", {"some": NULL, "other": 1}, "$some = null, X = 1"),
+        ("$some", "9", {"some": 1}, "X = 1"),
+        ('$word ++ "b"', '$word ++ "a"', {"word": "w"}, 'X = "wa"'),
+        ("$one", "$two", {"one": record({"n": 1}), "two": record({"a": 0, "n": 2})}, "X.n = 2, $one.n = 1"),
+    ],
+)
+def test_a_proof_counts_on_no_other_solution_of_a_guard_than_a_run_takes(first, second, inputs, taken):
+    text = f"""agent me. input some: 1..3 or null. input other: 1..3 or null. input word: text.
+        input one: {{n: 1..2}}. input two: {{n: 1..2}}. message say(From, To, X).
+        initially kept({first}), kept({second}).
+        query q: do ?kept(X); say(self, bob, X) never done(say(self, bob, X)), {taken}."""
+    plan = plan_of(text, branch("kept(X)", 1, 2), act("say(me, bob, X)", 2), END)
+    usual = {"some": 1, "other": 1, "word": "", "one": record({"n": 1}), "two": record({"n": 1})}
+    [start] = Replay(Problem(plan.theory, plan.query, plan.graph), usual | inputs).after([])
+    [last] = start.step(Event("send", start.interpreter.act(start.at, start.cursor).term))
+    assert last.settles(plan.query.properties[1])
+    assert verdicts(plan)[1] != "holds"

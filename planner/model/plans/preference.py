@@ -10,11 +10,13 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
 
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import ZERO, Guard, any_of, both, either, negate, unless
 from planner.model.logic.quantities import Quantity, quantity
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.context import Context
+from planner.model.semantics.data.record_matching import unwrapped
 
 _UNORDERED = "a guard of the plan may find several values that are neither numbers nor written in the spec"
 
@@ -45,7 +47,11 @@ class Preference:
             return any_of([self._precedes(each, b, both(where, unify(a, each, {}))) for each in a.type.members])
         if isinstance(b, t.Unknown) and b.type.members:
             return any_of([self._precedes(a, each, both(where, unify(b, each, {}))) for each in b.type.members])
-        if any(isinstance(term, t.Unknown) and not term.type.is_numeric for term in (a, b)):
+        for term in filter(records.is_maybe, (a, b)):
+            given, value = unwrapped(term)
+            cases = [(both(where, given), value), (unless(where, given), t.NULL)]
+            return any_of([self._precedes(*((x, b) if term is a else (a, x)), case) for case, x in cases])
+        if any(map(_has_unknown_root, (a, b))):
             assert self.context.unknowns
             self.context.unknowns.mark_unsupported(both(where, negate(unify(a, b, {}))), _UNORDERED)
             return False
@@ -72,6 +78,13 @@ class Preference:
         terms += [belief for first in theory.initially for belief in first.beliefs]
         roots = [_root(part) for term in terms for part in _preorder(term) if isinstance(part, Struct | str)]
         return {root: place for place, root in enumerate(dict.fromkeys(roots))}
+
+
+def _has_unknown_root(term: Term) -> bool:
+    """The root of a record names all its fields."""
+    if isinstance(term, Struct):
+        return term.name in (t.JOINED, t.SUFFIX) or (t.is_record(term) and records.tail_of(term) is not None)
+    return isinstance(term, t.Unknown) and not term.type.is_numeric
 
 
 def _root(term: Struct | str) -> tuple[str, int]:

@@ -450,7 +450,8 @@ class ConditionEvaluator:
     def lookup(self, pattern: Struct, env: Env, binding: bool = True) -> Solutions:
         """Matches a resolved pattern against the store. Without `binding`, only the guard counts."""
         found: Solutions = []
-        if isinstance(peel(pattern.args[-1]), Var | t.Unknown) and pattern.name == HAPPENED:
+        last = peel(pattern.args[-1])
+        if pattern.name == HAPPENED and (isinstance(last, Var | t.Unknown) or records.is_maybe(last)):
             buckets = [b for family, b in self.store.buckets.items() if family[0] == HAPPENED]
         else:
             buckets = [bucket] if (bucket := self.store.buckets.get(family_of(pattern))) else []

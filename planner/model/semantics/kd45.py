@@ -10,6 +10,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
+from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
@@ -18,10 +19,10 @@ from planner.model.semantics import provenance
 from planner.model.semantics.data import record_matching
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.symbolic_domain import A_BELIEF
-from planner.model.semantics.unification import EvaluationError, Matcher, Unbound
+from planner.model.semantics.unification import MAY_BE_NULL, EvaluationError, Matcher, Unbound
 
 VALUE = "value "
-"""Wraps a number or a text that stands where a fluent should."""
+"""Wraps a number, a text, a list or a record that stands where a fluent should."""
 _FLIP = str.maketrans("BM+-", "MB-+")
 
 
@@ -163,9 +164,13 @@ def _fluents(matcher: Matcher, fluent: Term) -> list[tuple[Guard, Term]]:
         raise Unbound(bare)
     if records.is_maybe(bare):
         given, value = record_matching.unwrapped(fluent)
+        if _operators(value)[2] is not value:
+            raise Undecided(MAY_BE_NULL)
         return [*[(both(given, guard), atom) for guard, atom in _fluents(matcher, value)], (negate(given), t.NULL)]
     if isinstance(bare, Struct):
-        return [(True, fluent)]
+        # Data has one form here, whether or not a proof knows its parts.
+        is_data = t.is_record(bare) or bare is t.NIL or bare.name in (t.CONS, t.SUFFIX, t.JOINED)
+        return [(True, Struct(VALUE, (fluent,)) if is_data and matcher.theory.has_json else fluent)]
     items = bare.type.members if isinstance(bare, Unknown) else None
     if types.is_hidden(bare):
         return _truth_values(matcher, fluent)

@@ -27,6 +27,7 @@ _MAX_CASES = 128
 _BETWEEN_TIMES = "the difference of two times is a number of seconds"
 _NEEDS_WORK = t.OPEN | t.UNEVALUATED | t.PICKED
 _WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.FIELD, t.INDEX, t.JOIN, *t.ARITHMETIC}
+MAY_BE_NULL = "a value that may be `null` is used as a belief with a prefix; bind it by a pattern or a rule first"
 
 
 class EvaluationError(Exception):
@@ -242,13 +243,20 @@ class Matcher:
             return _computed(amount.negated().term, (term,))
         if quantity(record_matching.unwrapped(term)[1]) is not None:
             raise Undecided("`-` stands before a number that may be `null`; subtract it from 0")
-        self.note_shape(term, (t.DENIAL, 1), A_NUMBER, *[types.DECIMAL] * self.theory.has_json)
+        self._note_sign(term, A_NUMBER, *[types.DECIMAL] * self.theory.has_json)
         return t.deny(term)
+
+    def _note_sign(self, term: Term, *shapes: Shape) -> None:
+        """For a step that would take off a `-`, which it cannot reach in a value that may be `null`."""
+        value = peel(record_matching.unwrapped(term)[1])
+        if value is not peel(term) and isinstance(value, Struct) and value.name == t.DENIAL:
+            raise Undecided(MAY_BE_NULL)
+        self.note_shape(value, (t.DENIAL, 1), *shapes)
 
     def _topic(self, literal: Term) -> Term:
         if isinstance(literal, Var):
             raise Unbound(literal)
-        self.note_shape(literal, (t.DENIAL, 1))
+        self._note_sign(literal)
         bare = peel(literal)
         return provenance.arguments(literal)[0] if isinstance(bare, Struct) and bare.name == t.DENIAL else literal
 
