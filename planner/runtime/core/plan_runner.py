@@ -6,7 +6,7 @@ has passed the gate by the time that its position exists. All conversations of o
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from planner.analysis.recursion import deep_recursion
@@ -41,12 +41,13 @@ _MODEL_ERRORS = (DylogError, Undecided, EvaluationError, RecursionError)
 class Position:
     """A point of the protocol and a node of the plan at which something has to happen. It never changes."""
 
-    __slots__ = ("act", "cursor", "kind", "options", "point", "reason", "senders", "successor", "term", "timer")
+    __slots__ = ("act", "cursor", "fits", "kind", "options", "point", "reason", "senders", "successor", "term", "timer")
     options: Options
     act: events.Act  # of a send, an action or a sensing action, with its origins
     term: Struct  # the same without them
     successor: tuple[Event, Point]  # what a send or an action leads to
-    senders: frozenset[Term | None]  # whom a wait listens to; None is anyone
+    senders: frozenset[Term | None]  # whom a wait listens to; None is anyone, or whoever `fits` a pattern
+    fits: Callable[[Term, Term], bool] | None  # for a wait such as `bid(bidder(N), self)`
     reason: str
 
     def __init__(self, point: Point, cursor: Cursor) -> None:
@@ -62,7 +63,9 @@ class Position:
         return seconds if isinstance(seconds, int) else None
 
     def listens_to(self, sender: Term) -> bool:
-        return self.kind == "wait" and (sender in self.senders or None in self.senders)
+        if self.kind != "wait" or None not in self.senders:
+            return self.kind == "wait" and sender in self.senders
+        return not (fits := self.fits) or any(fits(pattern, sender) for pattern in _senders(self.options))
 
     def expected(self) -> list[Term]:
         """The patterns of the messages that may come, or of the outcomes that may be sensed."""
@@ -218,7 +221,7 @@ class PlanRunner:
                 _NOT_ALLOWED.get(type(node), "the plan takes a step that the protocol does not offer here")
             )
         elif isinstance(node, plans.Wait):
-            _listen(position)
+            _listen(position, self.matches)
 
     def _prepare(self, position: Position, act: events.Act) -> None:
         position.act, position.term = act, t.plain_struct(act.term)
@@ -247,9 +250,13 @@ def _copied_facts(before: Point, after: Point) -> int:
     return sum([bucket.size for family, bucket in after.store.buckets.items() if old.get(family) is not bucket])
 
 
-def _listen(position: Position) -> None:
-    replies = position.options.replies
-    senders = [t.plain(reply.term.args[0]) for reply in replies if reply.kind == "receive"]
+def _senders(options: Options) -> list[Term]:
+    return [t.plain(reply.term.args[0]) for reply in options.replies if reply.kind == "receive"]
+
+
+def _listen(position: Position, matches: Callable[[Term, Term], bool]) -> None:
+    replies, senders = position.options.replies, _senders(position.options)
     position.kind = "wait"
+    position.fits = None if any(isinstance(sender, t.Var) for sender in senders) else matches
     position.senders = frozenset([None if t.flags_of(sender) & ~t.SYMBOLIC else sender for sender in senders])
     position.timer = next((t.plain_struct(reply.term) for reply in replies if reply.kind == "after"), None)

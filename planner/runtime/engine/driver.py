@@ -212,7 +212,7 @@ class Driver:
         state = self.durable.state
         known = [sender for sender in state.position.senders if sender is not None]
         # In a fixed order, since Temporal replays this.
-        return sorted({*known, *(state.channels if None in state.position.senders else ())}, key=show)
+        return sorted({*known, *filter(state.position.listens_to, state.channels)}, key=show)
 
     def _has_ended(self, peer: Term) -> bool:
         answer = self.durable.answers.get(peer)

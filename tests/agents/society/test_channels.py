@@ -85,3 +85,11 @@ def test_a_late_message_makes_room_while_its_receiver_waits_for_another(tmp_path
         agent b. query q: do m(a, self); m(self, a); m(self, a); m(self, c).
         agent c. query q: do m(b, self); m(self, a).""")
     assert played(path, 0).status == "completed"
+
+
+@pytest.mark.parametrize("sender", ["v(_)", "Who: [v(1), v(2)]", "v(N: 1..Most)"])
+def test_a_wait_for_some_agents_leaves_the_message_of_another_in_its_channel(tmp_path, sender):
+    (path := tmp_path / "s.dylog").write_text(f"""system s. message m(From, To).
+        agent a. query q: do for Most in 1..6 do m({sender}, self); m(d, self) end.
+        agent v(1), d. query q: do for _N in 1..6 do m(self, a) end.""")
+    assert {played(path, seed).status for seed in range(3)} == {"completed"}

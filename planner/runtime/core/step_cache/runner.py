@@ -91,6 +91,7 @@ class _LazyPosition(Position):
 
 class _CachedStep:
     __slots__ = (
+        "_hears_anyone",
         "_kind",
         "_named",
         "_node",
@@ -116,6 +117,7 @@ class _CachedStep:
         self._term = None if reached.kind in ("wait", "end") else compile_template(builder.template(reached.term))
         self._timer = reached.timer and compile_template(builder.template(reached.timer))
         senders = reached.senders if reached.kind == "wait" else frozenset()
+        self._hears_anyone = reached.kind == "wait" and not reached.fits
         self._named = frozenset([sender for sender in senders if sender is None or builder.template(sender) == sender])
         self._senders = [
             compile_template(builder.template(sender)) for sender in senders - self._named if sender is not None
@@ -130,6 +132,7 @@ class _CachedStep:
         if self._term:
             position.term = self._term(values)
         elif self._kind == "wait":
+            position.fits = None if self._hears_anyone else runner.matches
             position.senders = self._named | {who(values) for who in self._senders} if self._senders else self._named
         return position
 
