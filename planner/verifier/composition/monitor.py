@@ -16,7 +16,7 @@ from functools import cache, cached_property
 
 from planner.language.patterns import is_named
 from planner.model.ast.theory import DONE, NOW, CountedBy, Flow, Holds, Property, System, Unmet, atoms, terms_in
-from planner.model.diagnostics import Span, Undecided
+from planner.model.diagnostics import Diagnostic, Span, Undecided
 from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, either, negate, unless
@@ -48,6 +48,7 @@ class Monitor:
             self.owners |= dict.fromkeys(machine.query.properties[1:], who)
             if bypassed is None or who in bypassed:
                 self._global += self.asking_who_learns(who)
+        self.errors: dict[Property, Diagnostic] = {}  # one that some values may meet, whether or not a run has them
         self._known: dict[tuple[object, ...], Guard] = {}
         watched = {key for machine in network.machines for key in machine.context.watched}
         self._reads = {prop: _ReadSet(self._atoms(prop), watched) for prop in self._global}
@@ -143,6 +144,8 @@ class Monitor:
             for context in [self._context, *contexts] if owner is None else [contexts[owner]]:
                 stack.enter_context(context.faults.collecting(faults))
             yield faults
+        if faults:
+            self.errors[prop] = faults[0][1]
 
     def _key(self, state: GlobalState, prop: Property) -> tuple[object, ...]:
         part = self._reads[prop].part

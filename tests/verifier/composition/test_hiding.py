@@ -140,3 +140,10 @@ def test_a_server_that_tests_its_secret_takes_requests_from_the_observer(reply, 
     a = f"""input x: 1..2. query q: do p hides $x from spy.
         p is v(spy, self, N: 1..3); if N = $x then v(self, spy, {reply}) else v(self, spy, N) end; p | rest."""
     assert verified(f"{COMMON} agent a. {a} agent b. query q: do skip.").properties[-1].verdict == expected
+
+
+@pytest.mark.parametrize(("guard", "expected"), [("", "unknown"), ("$x.tip != null,", "holds")])
+def test_an_error_after_except_is_no_answer(guard, expected):
+    a = f"""input x: {{tip?: 0..3}}. query q: do if $x.tip != null, $x.tip > 1 then v(self, spy, 0) end
+        hides $x from spy except {guard} $x.tip > 1."""
+    assert verified(f"{COMMON} agent a. {a} agent b. query q: do skip.").properties[-1].verdict == expected

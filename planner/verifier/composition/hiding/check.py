@@ -167,6 +167,8 @@ class _Comparison:
     def leak(self) -> _Leak | None:
         self._check_symbols()
         product, truths = self._product, list(dict.fromkeys(map(self._truth, self._search.graph.parents)))
+        if self._excepted and (error := product.monitor.errors.get(self._excepted)):
+            raise Undecided(f"in the condition after `except`, it may be that {error.message}")
         values = [*self._values(), *truths]
         copied = dict.fromkeys([*self._hidden, *product.definitions])
         other = Substitution({symbol: as_value(product.values.symbol(symbol.kind)) for symbol in copied})
