@@ -265,6 +265,11 @@ class SymbolicValues(ValueCodes):
         alternatives = [form for each in self._theory.messages.values() if each.forms[1:] for form in each.forms]
         return {party for form in alternatives for kind in form[:2] for party in kind.members or ()}
 
+    @cached_property
+    def _fresh_fields(self) -> set[str]:
+        laws = [law for group in self._theory.fresh.values() for law in group]
+        return {name for law in laws for value in law.values for name in records.path_of(value)[1]}
+
     def _record(
         self, context: Context | None, kind: types.Record, hint: str, origin: str, known: Collection[str]
     ) -> Iterator[Choice]:
@@ -277,6 +282,8 @@ class SymbolicValues(ValueCodes):
         names += [shape[0].removeprefix(A_FIELD) for shape in self.shapes.get(tail, ()) if isinstance(shape, tuple)]
         if context and (context.needs.senders or context.needs.tested):  # a tail has origins, and an empty record none
             names += [name for name in kind.required if isinstance(kind.part(name), types.Record)]
+        if self._fresh_fields.issuperset(set(kind.required).difference(names, known)):
+            names += kind.required  # a tail may echo, so it cannot stand for trusted fields alone
         names = sorted(set(names).difference(known))
         least = int(not {*names, *known}.issuperset(kind.required))
         (opaque, code), (flag, symbol) = self._fresh(tail, hint), self._flag(hint, least, least + 1)
