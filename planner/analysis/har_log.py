@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 from typing import NamedTuple
 
 from planner.importers.har import archive
@@ -44,14 +45,17 @@ class _Exchange:
     reply: Struct | None = None
 
     def is_redirected_to(self, entry: archive.Entry) -> bool:
-        return self.last.entry.redirects_to == entry.url
+        """A client follows a redirect with a read or, except after a 303, with the same method."""
+        earlier = self.last.entry
+        is_resent = entry.method == earlier.method and earlier.status != HTTPStatus.SEE_OTHER
+        return earlier.redirects_to == entry.url and (is_resent or entry.method in ("GET", "HEAD"))
 
     def is_repeated_by(self, request: Struct, entry: archive.Entry) -> bool:
         """As `run` repeats a request that got no response: only if that is safe."""
         operation, earlier = self.call.route.operation, self.first.entry
         if self.last.entry.status or not operation or t.canonical(request) != t.canonical(self.request):
             return False
-        has_key = any(earlier.request.header(name) for name in key_headers(operation))
+        has_key = any((earlier.request.header(name) or "").strip() for name in key_headers(operation))
         return has_key or earlier.method in IDEMPOTENT_METHODS
 
 

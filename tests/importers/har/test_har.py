@@ -172,6 +172,16 @@ def test_a_redirect_that_is_followed_is_one_call(answer):
     assert (found["status"], found["events"]) == ("conforms", 2)
 
 
+def test_a_second_post_does_not_follow_a_303(answer):
+    found = answer("pay", [order(status=303, redirectURL=f"{API}/orders"), order(at=3)])
+    assert found["status"] == "departs"
+
+
+def test_a_blank_key_makes_no_repeat_safe(answer):
+    entries = [order(at=at, status=s, headers={"Idempotency-Key": " "}) for at, s in [(2, 0), (3, 201)]]
+    assert not answer("pay", entries).get("repeated")
+
+
 @pytest.mark.parametrize("status", [0, -1])
 def test_a_failed_request_has_no_reply(answer, status):
     found = answer("pay", [order(status=status), order(at=3)])
