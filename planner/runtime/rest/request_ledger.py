@@ -18,9 +18,11 @@ import json
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from urllib.parse import unquote
 
 import msgspec
 
+from planner.importers.openapi.description import body_kind
 from planner.importers.openapi.parameter_styles import Unsendable
 from planner.model.logic.terms import Struct
 from planner.runtime.core.conversation import Message
@@ -73,10 +75,7 @@ class RequestLedger:
 
     def _admit(self, message: Message, request: Request) -> Request:
         headers, keys = dict(request.headers), request.keys
-        others = {
-            name: v for name, v in headers.items() if name not in keys and name.lower() not in _CREDENTIAL_HEADERS
-        }
-        payload = _digest(request.target, others, request.body)
+        payload = _payload_digest(request)
         self._current, self._request, self._key = [], _digest(request.method, payload), ""
         spare = self._memo.unsettled.get(self._request) or self._new_key(message)
         for name, source in keys.items():
@@ -133,5 +132,24 @@ class RequestLedger:
         return msgspec.json.encode(self._memo).decode()
 
 
+def _payload_digest(request: Request) -> str:
+    """The same for two requests that differ only in the order of their parameters, headers or fields."""
+    headers = {name.lower(): value for name, value in request.headers.items() if name not in request.keys}
+    others = {name: value for name, value in headers.items() if name not in _CREDENTIAL_HEADERS}
+    path, _, query = request.target.partition("?")
+    body, kind = request.body, body_kind(headers.get("content-type", ""))
+    if isinstance(body, str) and kind == "url":
+        body = _by_name(body)
+    elif isinstance(body, str) and kind == "json":
+        with suppress(ValueError, RecursionError):  # a float could not tell two long decimals apart
+            body = {"json": json.loads(body, parse_float=lambda digits: {"\0decimal": digits})}
+    return _digest(path, _by_name(query), others, body)
+
+
+def _by_name(query: str) -> str:
+    """The items of a list keep their order, also where they are written as `a[][b]=1`."""
+    return "&".join(sorted(query.split("&"), key=lambda pair: unquote(pair.partition("=")[0]).partition("[]")[0]))
+
+
 def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
+    return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:24]

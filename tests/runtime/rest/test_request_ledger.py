@@ -183,6 +183,20 @@ def test_a_request_keeps_its_key_by_any_way_back_until_it_is_settled(run, server
     assert (run("--workflow=main", card="c").status, len(keys(server)), len(set(keys(server)))) == (0, 2, count)
 
 
+@pytest.mark.parametrize("media_type", ["application/json", "application/x-www-form-urlencoded"])
+@pytest.mark.parametrize(("amount", "count"), [(1.5, 1), (2.5, 2)])
+def test_a_request_keeps_its_key_in_whatever_order_another_step_writes_it(run, server, media_type, amount, count):
+    def order(name, fields, **actions):
+        given = [parameter(place, key, value) for place in ("query", "header") for key, value in fields.items()]
+        body = {"contentType": media_type, "payload": fields | {"amount": fields["a"] if name == "first" else amount}}
+        return step("order", name=name, parameters=given, requestBody=body, **actions)
+
+    first = order("first", {"a": 1.5, "b": "x"}, onFailure=[action("goto", stepId="second")])
+    write(workflow(first, order("second", {"b": "x", "a": 1.5})), paths=KEYED)
+    server.script = {"order": [HANG_UP, 200]}
+    assert (run().status, len(keys(server)), len(set(keys(server)))) == (0, 2, count)
+
+
 @pytest.mark.parametrize("way", ["goto", "nested"])
 def test_a_success_that_cannot_be_read_is_not_repeated_under_a_new_key(run, server, way):
     server.script = entered_anew(way, "$steps.note.outputs.id") | {"order": [CUT_SHORT, 200]}
