@@ -16,6 +16,7 @@ class FindingCollector:
 
     def __init__(self) -> None:
         self._found: dict[Finding, None] = {}
+        self.documents: list[Source] = []
         self._secrets: list[Span] = []
         self._masked: dict[Source, tuple[Source, list[Span]]] = {}
 
@@ -36,6 +37,10 @@ class FindingCollector:
     def masked(self, span: Span) -> Span:
         """A message shows its line, and must not repeat a secret that stands on it."""
         return Span(self._mask(span.source)[0], span.start, span.end)
+
+    def holds_secret(self, text: str) -> bool:
+        """Whether it holds anything that is masked in a document."""
+        return any(span.text in text for source in self.documents for span in self._mask(source)[1] if span.text)
 
     def redacted(self, problem: D) -> D:
         """With no secret on its line, or in what it quotes from there."""

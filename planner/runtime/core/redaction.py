@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 
 from planner.importers.arazzo import binding_of
+from planner.importers.arazzo.markers import BINDING_PREFIX
 from planner.importers.services import services_of
 from planner.model.ast.theory import Theory
 from planner.model.logic import records
@@ -42,7 +43,9 @@ class Mask:
             for name, v in values
             if isinstance(v, int | Fixed | str)
         }
-        self._written = written = "\n".join([source.text for source in theory.sources])
+        # A workflow's binding is not shown anywhere, and has the credentials that are written into the workflow.
+        lines = [line for source in theory.sources for line in source.text.split("\n")]
+        self._written = written = "\n".join([line for line in lines if not line.startswith(BINDING_PREFIX)])
         # The same goes for a value that the spec itself spells out.
         self._names = {v: name for v, name in spelt.items() if len(v) >= _SHORTEST_MASKED and v not in written}
         self._values = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))

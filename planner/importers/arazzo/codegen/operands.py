@@ -84,7 +84,10 @@ class ClauseScope:
     def operand(self, expr: Expr, steps: list[Line], span: Span) -> Operand:
         """Of a resolved value. A computation that it needs is added to `steps`."""
         if not expr.has(*VARYING):
-            return Operand(show(to_term(expr, evaluate(expr, lambda _: ABSENT))))
+            constant = to_term(expr, evaluate(expr, lambda _: ABSENT))
+            # A trace prints the spec's constants, but not a text that a computation gives.
+            if expr.op in v.TYPED or not self.lowering.cfg.workflow.catalog.findings.holds_secret(str(constant)):
+                return Operand(show(constant))
         if expr.op == "input" and (leaf := self.lowering.leaf_at(expr.data)):
             return self.leaf(leaf)
         cells = None if expr.has("opaque", "key", "server") else expr.cells()

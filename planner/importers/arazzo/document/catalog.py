@@ -158,6 +158,7 @@ class Catalog:
     def _document(self, root: Node, prefix: str) -> Document:
         if id(root) in self._documents:
             return self._documents[id(root)]
+        self.findings.documents.append(root.span.source)
         for kind, span in embedded_secrets.in_requests(root):
             self.findings.secret(kind, span)
         document = self._documents[id(root)] = Document(root, check_document(root, self.findings, self._strict))

@@ -10,6 +10,7 @@ from tests.importers.arazzo.support import (
     SHARED,
     action,
     needs_shared,
+    nested,
     parameter,
     reached,
     schema,
@@ -232,3 +233,18 @@ def test_no_other_message_repeats_a_secret_on_its_line(dylog):
     write(workflow(step("charge", "4242424242424242 {$steps.no.outputs.x}")))
     printed = dylog("check", "w.yaml").err
     assert "there is no step `no`" in printed and "4242" not in printed
+
+
+@pytest.mark.parametrize("given", [{"password": "open-sesame"}, {}])
+def test_a_literal_secret_that_steps_hand_on_is_sent_and_not_printed(dylog, run, server, given):
+    card = "4242424242424242"
+    kept = {"password": "$inputs.password", "card": "$request.body#/card"}
+    login = step("login", {"card": card}, outputs=kept)
+    ship = step("ship", {name: f"$steps.login.outputs.{name}" for name in kept})
+    inputs = schema(password={"type": "string"} | ({} if given else {"default": "open-sesame"}))
+    write(workflow(nested("sub", **given)), workflow(login, ship, name="sub", inputs=inputs))
+    done = run("--workflow=main", "--id=one")
+    assert server.requests[-1].json == {"password": "open-sesame", "card": card}
+    printed = done.out + dylog("history", "one").out + dylog("plan", "w.yaml", "--workflow=main", "--paths").out
+    assert printed.count("ship(workflow, shop") >= 3
+    assert not re.search(f"sesame|{card}", printed)
