@@ -50,6 +50,7 @@ class SocietyConfig:
     sends: Sequence[Struct] = ()
     at_terminal: bool = False
     selective: bool = False
+    matches_senders: bool = True  # as in `entries.Opened`
     reports: dict[str, Report] = field(default_factory=dict)  # on the systems, by their files
 
 
@@ -223,4 +224,4 @@ def plan_member_of(theory: Theory, config: SocietyConfig, secrets: SecretPlaces)
     role = PlanRunner(_plan_of(theory, config), config.inputs.get(show(theory.agent), {}), secrets)
     if config.effects.actions:
         require_complete(role.plan, config.effects, served=True)
-    return PlanMember(role, config.conversation, config.effects, RandomPeer(config.seed))
+    return PlanMember(role, config.conversation, config.effects, RandomPeer(config.seed), config.matches_senders)

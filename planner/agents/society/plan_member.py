@@ -50,20 +50,25 @@ class PlanMember(Member):
     keeps_origins = True
 
     def __init__(
-        self, role: PlanRunner, conversation: str, effects: LocalEffects, simulated_peer: SimulatedPeer
+        self,
+        role: PlanRunner,
+        conversation: str,
+        effects: LocalEffects,
+        simulated_peer: SimulatedPeer,
+        matches_senders: bool,
     ) -> None:
         self.agent, self.role, self.mask, self.secret_places = role.agent, role, role.mask, role.mask.secret_places
         self._conversation, self._effects, self._simulated_peer = conversation, effects, simulated_peer
         self._system = role.plan.theory.system
         self._serves = role.first.kind == "wait" and bool(role.first.senders) and not self._system
+        self._opened = entries.Opened(conversation, self._serves, matches_senders)
         self._rounds = 0
         self._unread: list[Message] = []
         self.durable = self._open(0)
 
     def _open(self, now: float) -> DurableState:
         self._rounds += 1
-        opened = entries.Opened(self._conversation, served=self._serves)
-        return DurableState(self.role, f"{self._conversation}.{self._rounds}", opened, now, traced=False)
+        return DurableState(self.role, f"{self._conversation}.{self._rounds}", self._opened, now, traced=False)
 
     def start(self, now: float) -> Iterator[Output]:
         return self._advance(now)
@@ -73,7 +78,7 @@ class PlanMember(Member):
 
     def reads(self, message: Message, selective: bool) -> bool:
         state = self.durable.state
-        if state.position.listens_to(message.term.args[0]) and (not selective or state.has_use_for(message)):
+        if state.listens_to(message.term.args[0]) and (not selective or state.has_use_for(message)):
             return True
         return isinstance(state.order, Finish) or state.is_late(message)
 

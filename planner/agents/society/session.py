@@ -50,14 +50,14 @@ class SocietySession:
         if self.journal and self.row:
             self._log, self._past = self.journal.read(self.row)
         self.conversation = self.row.id if self.row else secrets.token_hex(16)
-        opened = self._past[0][1] if self._past else entries.Opened(secrets.token_hex(16))
+        opened = self._past[0][1] if self._past else entries.Opened(secrets.token_hex(16), matches_senders=True)
         assert isinstance(opened, entries.Opened)
         # It decides whether the user is asked, so a replay must find it as it was.
         terminal = sys.stdin is not None and sys.stdin.isatty()
         self._at_terminal = _AT_TERMINAL in [entry for _, entry in self._past] if self._past else terminal
-        self._opened, self._members = opened, self._build_members(opened.seed)
+        self._opened, self._members = opened, self._build_members(opened)
 
-    def _build_members(self, secret: str) -> list[Member]:
+    def _build_members(self, opened: entries.Opened) -> list[Member]:
         manifest = self.manifest
         inputs = {a: {name: term_json.from_stored(v) for name, v in own.items()} for a, own in manifest.inputs.items()}
         effects = connect({}, manifest.setup.functions())
@@ -70,7 +70,8 @@ class SocietySession:
             effects,
             self.timeout,
             peers=manifest.setup.peers(),
-            secret=secret,
+            secret=opened.seed,
+            matches_senders=opened.matches_senders,
             sends=manifest.sends,
             at_terminal=self._at_terminal,
             selective=manifest.selective is True,

@@ -134,9 +134,14 @@ class State(msgspec.Struct, frozen=True):
     expired: LayeredDict[str | None, frozenset[Term]] = LayeredDict({})  # the replies given up, by their request's id
     actions: int = 0
     order: Order = Wait(None)
+    matches_senders: bool = True  # false only for a stored conversation: see `entries.Opened`
 
     def __repr__(self) -> str:
         return f"<State of {self.id}>"
+
+    def listens_to(self, sender: Term) -> bool:
+        position = self.position
+        return position.listens_to(sender) or (not self.matches_senders and position.waits_for_a_pattern)
 
     def channel(self, peer: Term) -> Channel:
         return self.channels.get(peer, _UNUSED)
@@ -158,7 +163,7 @@ class State(msgspec.Struct, frozen=True):
     def offers(self, message: Message) -> bool:
         """Whether the plan now waits for a message of this kind from this sender."""
         position, term = self.position, message.term
-        is_heard = isinstance(self.order, Wait) and position.listens_to(term.args[0])
+        is_heard = isinstance(self.order, Wait) and self.listens_to(term.args[0])
         return is_heard and any(reply.term.key == term.key for reply in position.options.replies)
 
     def takes(self, message: Message) -> bool:
@@ -177,9 +182,10 @@ _UNUSED = Channel()
 Step: TypeAlias = tuple[State, list[Command]]
 
 
-def begin(role: PlanRunner, conversation: str, lenient: bool = False) -> Step:
+def begin(role: PlanRunner, conversation: str, lenient: bool = False, matches_senders: bool = True) -> Step:
     commands: list[Command] = []
-    return _enter(State(role, conversation, lenient, role.first), role.first, commands), commands
+    state = State(role, conversation, lenient, role.first, matches_senders=matches_senders)
+    return _enter(state, role.first, commands), commands
 
 
 def step(state: State, event: Event) -> Step:
@@ -322,7 +328,7 @@ def _read(state: State, commands: list[Command]) -> State | None:
     role, position = state.role, state.position
     for i, message in enumerate(state.mailbox):
         sender = message.term.args[0]
-        heard = state.offers(message) if message.deferrable else position.listens_to(sender)
+        heard = state.offers(message) if message.deferrable else state.listens_to(sender)
         if heard and (reason := role.drops(position, message.term)):
             commands.append(SetAside(message, "dropped", reason))
             return replace(state, mailbox=state.mailbox[:i] + state.mailbox[i + 1 :])

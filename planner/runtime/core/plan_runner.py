@@ -63,9 +63,13 @@ class Position:
         return seconds if isinstance(seconds, int) else None
 
     def listens_to(self, sender: Term) -> bool:
-        if self.kind != "wait" or None not in self.senders:
+        if not self.waits_for_a_pattern:
             return self.kind == "wait" and sender in self.senders
         return not (fits := self.fits) or any(fits(pattern, sender) for pattern in _senders(self.options))
+
+    @property
+    def waits_for_a_pattern(self) -> bool:
+        return self.kind == "wait" and None in self.senders
 
     def expected(self) -> list[Term]:
         """The patterns of the messages that may come, or of the outcomes that may be sensed."""

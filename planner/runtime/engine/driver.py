@@ -212,7 +212,7 @@ class Driver:
         state = self.durable.state
         known = [sender for sender in state.position.senders if sender is not None]
         # In a fixed order, since Temporal replays this.
-        return sorted({*known, *filter(state.position.listens_to, state.channels)}, key=show)
+        return sorted({*known, *filter(state.listens_to, state.channels)}, key=show)
 
     def _has_ended(self, peer: Term) -> bool:
         answer = self.durable.answers.get(peer)
@@ -229,7 +229,7 @@ class Driver:
         context, durable, pauses = self.context, self.durable, _backoff()
         effects = context.effects_for(durable.state.role)
         silent, asking = False, f"asking {durable.state.role.mask.agent(peer)} for its messages"
-        while self.status == "open" and durable.state.position.listens_to(peer) and not silent:
+        while self.status == "open" and durable.state.listens_to(peer) and not silent:
             await context.synced()
             asked = context.clock()
             result = await effects.attempt(durable.poll(peer, 0 if context.detach else limits.HOLD))

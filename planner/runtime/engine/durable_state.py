@@ -51,7 +51,7 @@ class DurableState:
     )
 
     def __init__(self, role: PlanRunner, conversation: str, opened: entries.Opened, time: float, traced: bool) -> None:
-        self.state, commands = core.begin(role, conversation, lenient=opened.served)
+        self.state, commands = core.begin(role, conversation, opened.served, opened.matches_senders)
         self.seed, self.since = opened.seed, time  # `since`: when the current order was given
         self.began = False  # whether an attempt at that order may have arrived
         self.began_at = time  # before which none can have

@@ -43,7 +43,8 @@ class Engine(DriverContext):
         stored_as: str | None = None,
     ) -> Driver:
         """The conversation does not move until it is advanced. One that has an `opener` is served."""
-        opened, now = entries.Opened(seed or secrets.token_hex(16), served=opener is not None), self.clock()
+        opened = entries.Opened(seed or secrets.token_hex(16), served=opener is not None, matches_senders=True)
+        now = self.clock()
         log = self.journal.new_log(role, conversation, opened.served, now, stored_as) if self.journal else None
         if log:
             log.append(now, opened)

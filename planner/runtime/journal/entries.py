@@ -13,10 +13,15 @@ from planner.runtime.wire import term_json
 
 
 class Opened(msgspec.Struct, frozen=True, tag="opened"):
-    """The first entry. `seed` is a secret from which the conversation's bearer tokens are derived."""
+    """The first entry. `seed` is a secret from which the conversation's bearer tokens are derived.
+
+    An entry without `matches_senders` is of a conversation in which a wait for a pattern, such as `bidder(_)`, hears
+    every agent. It has to replay that way, or a message that it refused would be taken later.
+    """
 
     seed: str
     served: bool = False
+    matches_senders: bool = False
 
 
 class Admitted(msgspec.Struct, frozen=True, tag="admitted"):

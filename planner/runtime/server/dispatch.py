@@ -32,7 +32,7 @@ def _would_hoard(state: State, message: Message) -> bool:
     if not (channel.early or state.mailbox) or isinstance(state.order, Finish):
         return False
     is_next = message.sequence in (None, channel.received + 1)
-    if is_next and (message.term.key in state.role.awaited_kinds or state.position.listens_to(sender)):
+    if is_next and (message.term.key in state.role.awaited_kinds or state.listens_to(sender)):
         return False
     return len(entries.encode([channel.early, state.mailbox])) > limits.UNREAD_BYTES
 

@@ -198,7 +198,7 @@ class Endpoint:
 
 
 def _has_replied(driver: Driver, caller: Struct) -> bool:
-    return driver.durable.state.position.listens_to(caller) or driver.context.reaches(caller)
+    return driver.durable.state.listens_to(caller) or driver.context.reaches(caller)
 
 
 def _batch(envelopes: list[Envelope], wire_format: Format) -> list[Envelope]:

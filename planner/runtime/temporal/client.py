@@ -53,7 +53,8 @@ class RemoteConversation:
             raise DylogError(f"Temporal has lost or ended conversation {self.id} ({type(error).__name__})") from None
 
     async def start(self, role: PlanRunner, setup: Setup, queue: str, patience: float | None) -> None:
-        written = entries.encode(Start(plan_runner_codec.pack(role, setup), self.id, secrets.token_hex(16), patience))
+        packed = plan_runner_codec.pack(role, setup)
+        written = entries.encode(Start(packed, self.id, secrets.token_hex(16), patience, matches_senders=True))
         with self._reporting():
             await self._client.start_workflow(
                 Conversation.run,

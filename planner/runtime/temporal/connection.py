@@ -35,6 +35,7 @@ class Start(msgspec.Struct):
     past: list[entries.Timed] = []
     version: Literal[1] = 1
     webhooks: list[Message] = []  # for which the mailbox has had no room yet
+    matches_senders: bool = False  # as in `entries.Opened`
 
 
 class Capabilities(msgspec.Struct):

@@ -138,7 +138,7 @@ class Conversation:
         self._engine.patience = math.inf if start.patience is None else start.patience
         self._engine.on_message = lambda driver, message: self._effects.subscribe(message)
         past = entries.decode_entries(zlib.decompress(compressed_past)) if compressed_past else start.past
-        self._past = past or [(workflow.time(), entries.Opened(start.seed))]
+        self._past = past or [(workflow.time(), entries.Opened(start.seed, matches_senders=start.matches_senders))]
         self._driver = self._engine.restore(role, start.conversation, self._past, traced=True)
         self._engine.on_entry = self._append_entry
 

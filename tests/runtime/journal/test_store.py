@@ -170,6 +170,18 @@ def test_a_journal_of_each_version_is_read_and_taken_up(call, stub, monkeypatch,
     assert [(act["reply_with"], act["content"]) for act in psp.acts] == [("halfway/buyer/psp/1", [CARD, 12])]
 
 
+def test_a_stored_conversation_keeps_the_rule_by_which_it_read_messages(call, stub, monkeypatch):
+    """In the sample, the wait for a bid broke off at the shop's note. A new conversation holds that note."""
+    shutil.copy(SAMPLE.with_name("journal-v1-broken.db"), "journal.db")
+    monkeypatch.setenv("DYLOG_KEY", SAMPLE_KEY)
+    assert "broke off: note(shop, buyer) was not expected" in call("history", "c").out
+    spec = """agent buyer. message ask(From, To). message bid(From, To). message note(From, To).
+        query q: do ask(self, shop); bid(bidder(_), self); note(shop, self)."""
+    call("run", plan_file(spec), "--peer", f"shop={stub(lambda _: says('note')).url}", "--id", "d", "--detach")
+    assert call("resume", "d", "--reply", "bid(bidder(1), self)").out.endswith("note(shop, buyer)\ncompleted\n")
+    assert call("journal", "check").status == 0
+
+
 def test_the_card_number_reaches_the_payment_provider_and_nothing_else(call, stub, monkeypatch):
     answers = {
         "ask_price": says("quote", 3000),
