@@ -65,6 +65,7 @@ class SymbolicDomain:
 
     data = DataDomain()
     has_arithmetic = True  # whether a number may be unknown
+    takes_silent_rounds = False  # whether it goes on from the continuations that an expansion has `paused`
 
     def code(self, constant: Struct | str) -> Sum:
         """The number that stands for an atom (below 0) or a text (0 or more)."""
@@ -151,9 +152,7 @@ class SymbolicDomain:
 
     def choose(self, solutions: Solutions, variables: Sequence[Symbol], future: Term) -> Solutions:
         """The solutions with one value for each variable that `future` needs, by which they hold if by any."""
-        raise Undecided(
-            "this kind of check cannot pick an item of a list that it does not know; go through it with `for`"
-        )
+        raise NotImplementedError
 
     def instances(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> list[Instances]:
         """The same set of instances. Each group has variables of its own, which all occur in its term."""

@@ -99,6 +99,10 @@ class Expansion:
     guards: dict[Term, Guard] = field(default_factory=dict)
     reached: dict[Term, Offer] = field(default_factory=dict)
 
+    @property
+    def next_rounds(self) -> Threads:
+        return {goal: guard for goal, guard in self.frontier.items() if goal in self.paused}
+
 
 class Code:
     """Labels for the places in a theory's programs."""

@@ -17,16 +17,15 @@ from planner.model.step import clock, filters, forms, messages
 from planner.model.step.continuations import Code, Obstacle, Offer, Threads, close, expand
 from planner.model.step.events import Act, Kind, Options, Reply
 
-_SILENT_LOOP = "a loop may pass over any number of a list's items with no event; let a test decide which"
+SILENT_LOOP = "a loop may pass over any number of a list's items with no event; let a test decide which"
 
 
 def options(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Options:
     found, faults = Options(store=evaluator.store), evaluator.context.faults
     with faults.collecting(found.faults):
         expansion = found.expansion = expand(evaluator, code, threads)
-        if expansion.paused:
-            is_paused = any_of([guard for goal, guard in expansion.frontier.items() if goal in expansion.paused])
-            evaluator.context.domain.mark_unsupported(is_paused, _SILENT_LOOP)
+        if expansion.paused and not evaluator.context.domain.takes_silent_rounds:
+            evaluator.context.domain.mark_unsupported(any_of(expansion.next_rounds.values()), SILENT_LOOP)
         found.finished, found.obstacles = expansion.finished, expansion.obstacles
         for i, offer in enumerate([*expansion.offers, None]):
             if i == min(expansion.finished_at, len(expansion.offers)) and expansion.finished is not False:

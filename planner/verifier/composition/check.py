@@ -90,6 +90,7 @@ class Composition:
         ]
         self._flow = DataFlow(self._roles, self._mode.system)
         self._findings = Findings(on_fault=on_fault) if on_fault else Findings()
+        self._findings.widens_loops = True
         self._search: StubbornSetSearch | None = None
         self.may_loop = True
         self._senders: list[Term] = []
@@ -176,15 +177,26 @@ class Composition:
                 self.may_loop, self._most_sent = False, bmc.most_sent
                 return bmc.product
         self._finish(search)
-        self.may_loop = bool(search.graph.cyclic_edges())
+        self.may_loop = bool(endless_runs.endless(search.graph.cyclic_edges())[0])
         self._most_sent = endless_runs.most_sent(search, message_limits.UNREAD)
         if self.may_loop:
             StarvationCheck(search).run()
+        if search.product.real_places and any(map(self._findings.is_open, self._findings.doubts)):
+            self._try_real_places()
         return search.product
+
+    def _try_real_places(self) -> None:
+        """A search that does not widen may find a run with a longer list, or even end."""
+        self._findings.widens_loops = False
+        with suppress(Undecided, RestartSearch):
+            if StubbornSetSearch(self._product(self._budget.share(0.5), self._mode)).run(_AFTER_GROWTH):
+                self._findings.doubts.clear()
+        if not self._findings.doubts:
+            raise RestartSearch
 
     def _seems_large_and_finite(self, search: StubbornSetSearch) -> bool:
         def is_known() -> bool:
-            return bool(search.loops) or search.is_filling or self._has_fault()
+            return bool(search.loops or search.product.real_places) or search.is_filling or self._has_fault()
 
         if not search.run(self._first_states, is_first_look=True) and not search.has_asked_solver:
             search.run(self._first_states * _WITHOUT_SOLVER, until=is_known, is_first_look=True)
@@ -325,20 +337,29 @@ class Composition:
         return Finding(None, incomplete or self._findings.doubts.get(check) or self._findings.doubts.get(None))
 
     def _termination(self, prop: Property, owner: Owner) -> Finding:
-        search = self._search
-        if not self.may_loop or (search and not self._incomplete and not endless_runs.goes_round(search, owner)):
+        search, everyone = self._search, set(range(len(self._roles)))
+        asked, ending = everyone if owner is None else {owner}, set[int]()
+
+        def going_round() -> set[int]:
+            return endless_runs.going_round(search, ending) if search and not self._incomplete else everyone - ending
+
+        if not self.may_loop or asked.isdisjoint(going_round()):
             return self.finding(prop)
         with suppress(Undecided, RestartSearch):
             if search and (chart := endless_runs.endless_run(search, owner)):
                 return Finding(chart)
-            if all(self._ends_alone(role, prop) for role in (self._roles if owner is None else [self._roles[owner]])):
-                return RULED_OUT
+            for who in sorted(asked if self._incomplete else going_round(), key=lambda who: (who not in asked, who)):
+                if self._ends_alone(self._roles[who], prop):
+                    ending.add(who)
+                    if asked.isdisjoint(going_round()):
+                        return RULED_OUT
         return undecided(self.finding(prop).doubt or "no loop is known to end, and none to go on")
 
     def _ends_alone(self, role: Problem, prop: Property) -> bool:
-        return check_properties(_with_properties(role, [role.query.properties[0], prop]), self._budget)[
-            prop
-        ].is_ruled_out
+        with suppress(DylogError):  # alone it may meet an error that its peers never cause
+            alone = _with_properties(role, [role.query.properties[0], prop])
+            return check_properties(alone, self._budget)[prop].is_ruled_out
+        return False
 
 
 def _with_one_vocabulary(roles: Sequence[Problem]) -> list[Problem]:

@@ -55,8 +55,8 @@ class Monitor:
         # A system's `goal` reads only terminal states, and sees no move.
         seeing = [prop for prop in self._global if prop.kind != "goal" or self.owners[prop] is not None]
         self._watching = {prop: self._parties_read(prop) for prop in seeing}
-        self.sees_moves = any(self._watching.values())
         self._of_events = [prop for prop in self._global if isinstance(prop.condition, Unmet)]
+        self.sees_moves = any(self._watching.values()) or bool(self._of_events)
         of_states = {prop: owner for prop, owner in self.owners.items() if prop.kind in _AT_EVERY_POINT}
         self._of_states = {p: owner for p, owner in of_states.items() if owner is not None or p not in self._of_events}
 
@@ -80,6 +80,8 @@ class Monitor:
 
     def _parties_read(self, prop: Property) -> frozenset[int]:
         read = [atom for atom in atoms(prop.condition) if isinstance(atom, Holds | Flow)]
+        if isinstance(prop.condition, Unmet) and len(read) == 1:  # the event alone settles it, in any order of moves
+            return frozenset()
         asked, names = [_holder(atom.term) if isinstance(atom, Holds) else None for atom in read], self.network.names
         reads_all = self._reads[prop].has_flows or any(holder not in names for holder in asked)
         return frozenset([who for who, name in enumerate(names) if reads_all or name in asked])

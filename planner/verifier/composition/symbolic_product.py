@@ -11,7 +11,19 @@ from dataclasses import dataclass, field, replace
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, both, equal, symbols, unless
+from planner.model.logic.formulas import (
+    Guard,
+    Substitution,
+    Sum,
+    Symbol,
+    Value,
+    all_of,
+    any_of,
+    both,
+    equal,
+    symbols,
+    unless,
+)
 from planner.model.logic.functions import calls_in
 from planner.model.logic.quantities import readable
 from planner.model.logic.terms import Key, Struct, Term, Type, Unknown
@@ -20,6 +32,7 @@ from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.faults import Fault
 from planner.model.semantics.solutions import Solutions
 from planner.model.semantics.symbolic_domain import Shape, SymbolicDomain
+from planner.model.step.enabled import SILENT_LOOP
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
@@ -52,6 +65,7 @@ class Findings:
     shapes: dict[Type, dict[Shape, None]] = field(default_factory=dict)
     watched: dict[Key, None] = field(default_factory=dict)
     enumerates_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
+    widens_loops: bool = False  # see `list_loops`
     overstated: set[Term] = field(default_factory=set)  # the origins that some value may have only by an assumed echo
     bypassed: set[int] = field(default_factory=set)  # the parties whose own record may not show who learns what
     told_outside: set[tuple[int, Term]] = field(default_factory=set)  # a party, and an agent that has no role
@@ -91,6 +105,8 @@ class SymbolicProduct(SymbolicDomain):
         self._assumed: list[Guard] = []
         self._can_pick: dict[tuple[Context, Term | Guard, int], bool] = {}
         self.definitions: dict[Symbol, Guard] = {}
+        self.real_places: dict[Symbol, Guard] = {}  # what each symbol of `list_loops` is in a real run
+        self.takes_silent_rounds = bool(system) and not any(role.plan for role in roles)
         self.projections: dict[Hashable, tuple[list[Symbol], Guard]] = {}  # see `subsumption`
         self.input_choices = [self.values.start]
         self.inputs = [self.values.inputs]
@@ -141,15 +157,19 @@ class SymbolicProduct(SymbolicDomain):
         self.values.take_on_trust(value, claim, span)
 
     def choose(self, solutions: Solutions, variables: Sequence[Symbol], future: Term) -> Solutions:
-        """Only where it makes no difference which item passes, since a party's options bring no new symbols."""
+        """Exact where it makes no difference which item passes. Otherwise the ways on serve only to find runs."""
 
         def any_place(_: Sum) -> Symbol:
-            raise Undecided("a role goes on with an item that a test finds in a list of unknown length; use `for`")
+            self.values.partial = "a role goes on with an item that a test finds in a list of unknown length; use `for`"
+            return self.values.symbol("int")
 
         kept, resolve = Struct("", tuple(t.variables(future))), self.network.machines[0].context.resolve
         futures = [(guard, resolve(kept, env, True)) for guard, env in solutions]
         ways = choice_of_items.chosen(futures, variables, any_place, any(role.plan for role in self.roles))
-        return [(guard, solutions[n][1]) for n, guard, _ in ways]
+        return [
+            (guard, {var: self.values.substituted(value, places) for var, value in solutions[n][1].items()})
+            for n, guard, places in ways
+        ]
 
     def watch(self, fluent: Key) -> None:
         contexts = [machine.context for machine in self.network.machines]
@@ -203,6 +223,10 @@ class SymbolicProduct(SymbolicDomain):
 
     def follow(self, state: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
         """For a move that some run can make."""
+        if move.next_round:  # it drops the other continuations, so none may be open
+            frontier = state.parties[move.party].at.expansion.frontier
+            if self.can(move.guard, any_of([guard for goal, guard in frontier.items() if goal is not move.next_round])):
+                raise Undecided(SILENT_LOOP)
         if move.event and move.kind in ("send", "receive"):
             self._note_ends(move, move.event.term)
         if move.kind == "send" and move.event:
@@ -272,13 +296,24 @@ class SymbolicProduct(SymbolicDomain):
                 raise NeedsEagerParties
             if isinstance(check, Caveat | Ends):
                 self.findings.caveats.add(check)
+            elif self.real_places and not self.is_real(history(), *given, guard):
+                self.findings.doubts[check] = "no run is known to break it, but a proof needs induction over a loop"
             elif chart := self.replayer(run := self.ground_trace(history(), *given, guard)).witness(run.moves, check):
                 self.findings.add(check, chart)
             else:
                 self.findings.doubts[check] = "the solver found a run that the step function does not confirm"
 
+    def is_real(self, history: list[tuple[Move, Guard]], *given: Guard) -> bool:
+        """Whether guards that can hold after these moves still can if no loop is widened."""
+        return not self.real_places or self.can(*given, self._unwidened(history))
+
+    def _unwidened(self, history: list[tuple[Move, Guard]]) -> Guard:
+        return all_of([*self.real_places.values(), *[both(move.guard, move.domain) for move, _ in history]])
+
     def ground_trace(self, history: list[tuple[Move, Guard]], *given: Guard) -> GroundTrace:
         """The run of one model of the guards."""
+        given = (*given, self._unwidened(history)) if self.real_places and self.is_real(history, *given) else given
+        history = [each for each in history if not each[0].next_round]
         model = self.solver.check(*given)
         assert model
         terms = [term for move, _ in history if move.event for term in (move.event.term, move.event.outcome or 0)]

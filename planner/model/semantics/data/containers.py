@@ -26,6 +26,10 @@ from planner.model.semantics.data.conditional import conditional, only_where
 from planner.model.semantics.data.record_matching import Matcher, unwrapped
 
 _MAX_TAKEN = 64  # items of one unknown list, with no loop head between them
+_TOO_FAR = (
+    "a rule goes through a list of unknown length, or a loop over one counts or keeps its items; "
+    "use `in`, `count` or `sum`"
+)
 _cells: WeakKeyDictionary[Struct, list[Term]] = WeakKeyDictionary()
 _members: WeakKeyDictionary[Struct, Counter[Term] | None] = WeakKeyDictionary()
 
@@ -77,7 +81,7 @@ def first_and_rest(matcher: Matcher, items: Term) -> tuple[Guard, Term, Term] | 
         return None
     whole, start = found
     if start.constant > _MAX_TAKEN:
-        raise Undecided("a rule goes through a list of unknown length; use `in`, `count` or `sum`")
+        raise Undecided(_TOO_FAR)
     rest = provenance.rest(suffix(whole, start.plus(ONE)), items)
     return at_most(ONE, size(matcher, items)), _item_at(matcher, items, ZERO), rest
 

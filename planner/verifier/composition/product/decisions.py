@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from planner.model.logic.formulas import Guard, all_of, any_of, both, negate
+from planner.model.logic.formulas import Guard, all_of, any_of, both, negate, unless
 from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor
@@ -18,7 +18,9 @@ Decision = tuple[Act | EntryKind, Guard]
 def decisions(party: Party) -> list[Decision]:
     """Where the party is deciding, one of these can be made."""
     found = list(_planned(party) if party.interpreter else _offered(party))
-    stuck = party.at.dead_end if not party.interpreter else negate(any_of([guard for _, guard in found]))
+    stuck = unless(party.at.dead_end, party.passes_item)
+    if party.interpreter:
+        stuck = negate(any_of([guard for _, guard in found]))
     return [(what, both(party.deciding, guard)) for what, guard in [*found, ("dead end", stuck)]]
 
 

@@ -56,7 +56,12 @@ class Party:
 
     @cached_property
     def has_choice(self) -> Guard:
-        return any_of([self.at.can_end, *[act.guard for act in self.at.acts]])
+        return any_of([self.at.can_end, self.passes_item, *[act.guard for act in self.at.acts]])
+
+    @cached_property
+    def passes_item(self) -> Guard:
+        """Whether a loop passes over an item of an unknown list with no event."""
+        return any_of(self.at.expansion.next_rounds.values())
 
     @cached_property
     def waiting(self) -> Guard:

@@ -32,6 +32,7 @@ from planner.model.results import EntryKind
 from planner.model.semantics.context import Context, programs
 from planner.model.semantics.faults import Fault, any_fault
 from planner.model.step import forms
+from planner.model.step.continuations import Threads
 from planner.model.step.events import Act, Event, Point, Reply, Transition
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
@@ -99,6 +100,7 @@ class Move(NamedTuple):
     answers: Term = late_replies.NO_ID
     is_expected: bool = False
     mishap: Literal["lost", "copied"] | None = None  # what the channel does to the message
+    next_round: Struct | None = None  # where a loop goes on that `passes_item`; a real run has no such move
 
 
 class Outcome(NamedTuple):
@@ -162,6 +164,8 @@ class Network:
                 for what, guard in decisions.decisions(party)
                 for move in (self._acts(party, who, what, guard) if isinstance(what, Act) else [Move(who, what, guard)])
             ]
+            rounds = party.at.expansion.next_rounds.items()
+            found += [Move(who, "decide", both(party.deciding, guard), next_round=goal) for goal, guard in rounds]
             if not any(move.event and t.flags_of(move.event.outcome or 0) & (t.SYMBOLIC | t.OPEN) for move in found):
                 party.memo["decisions"] = found if self._is_proof else None
         return found
@@ -277,6 +281,8 @@ class Network:
     def _follow(self, state: GlobalState, move: Move, serial: Term | None) -> Outcome:
         party = state.parties[move.party]
         point, records = party.point, dict(party.records)
+        if move.next_round:
+            return Outcome(self.going_on(party, {move.next_round: True}))
         if move.kind in ("wait", "decide", "set aside", "drop"):
             if move.kind == "set aside":
                 late_replies.require_ids(party)
@@ -296,6 +302,10 @@ class Network:
         if move.kind in ("receive", "after"):
             self._stop_waiting(state, move, records)
         return Outcome(self._party(party, step.point, records), enqueued, step.faults, step.event)
+
+    def going_on(self, party: Party, threads: Threads) -> Party:
+        point = party.point._replace(threads=threads)
+        return self._party(party, self._points.setdefault((party.name, point.key()), point), party.records)
 
     def _step(self, party: Party, event: Event, serial: Term | None) -> Transition:
         if serial is not None:

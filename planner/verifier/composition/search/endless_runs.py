@@ -6,16 +6,17 @@ A loop of the graph may be one that no values have, so each is replayed for some
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from planner.model.graphs import strongly_connected_components
 from planner.model.logic.formulas import both
 from planner.model.results import SequenceChart
 from planner.verifier.composition.product.state import Channel
 from planner.verifier.composition.product.transitions import Move
 from planner.verifier.composition.replay import GroundRun, ProductReplay
-from planner.verifier.composition.search.stubborn_sets import Node, StubbornSetSearch
+from planner.verifier.composition.search.stubborn_sets import Edge, Node, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import Region
 
 _LOOPS_TRIED = 20
@@ -31,12 +32,50 @@ class Growth(NamedTuple):
     repeats: bool
 
 
-def goes_round(search: StubbornSetSearch, who: int | None) -> bool:
-    """Whether a step of the party, or of any, lies on a cycle.
+def going_round(search: StubbornSetSearch, ending: Container[int] = ()) -> set[int]:
+    """The parties that have a step on a cycle, where the cycles have no step of one that is known to be `ending`.
 
-    The reduction keeps every sequence of one party's steps. So where a complete search has none, the party ends.
+    The reduction keeps every sequence of one party's steps. So after a complete search, each other party ends.
     """
-    return any(_is_step(who, edge.move) for _, edge, _ in search.graph.cyclic_edges())
+    edges = search.graph.cyclic_edges()
+    edges = [each for each in edges if not (each[1].move.party in ending and _is_step(None, each[1].move))]
+    edges = endless([each for _, each in _on_cycles(edges)])[0]
+    return {edge.move.party for _, edge, _ in edges if _is_step(None, edge.move)}
+
+
+def endless(cyclic: Sequence[tuple[Node, Edge, Node]]) -> tuple[list[tuple[Node, Edge, Node]], set[int]]:
+    """Of the edges on cycles, those that a run may take for ever, and the `id` of those that use up a loop's items.
+
+    Where no move of a party in a component goes back in a loop, a run takes those that go on in it finitely often.
+    """
+    edges, finite = list(cyclic), set[int]()
+    while any(any(edge.advance) for _, edge, _ in edges):
+        groups: dict[tuple[int, int], list[Edge]] = {}
+        for component, (_, edge, _) in _on_cycles(edges):
+            groups.setdefault((component, edge.move.party), []).append(edge)
+        found = {
+            id(edge)
+            for group in groups.values()
+            for steps in zip(*[edge.advance for edge in group], strict=False)
+            if None not in steps
+            for edge, step in zip(group, steps, strict=True)
+            if step
+        }
+        if not found:
+            break
+        finite |= found
+        edges = [each for _, each in _on_cycles([each for each in edges if id(each[1]) not in found])]
+    return edges, finite
+
+
+def _on_cycles(edges: Sequence[tuple[Node, Edge, Node]]) -> list[tuple[int, tuple[Node, Edge, Node]]]:
+    """Those that lie on a cycle of these edges, each with the number of its component."""
+    following: dict[Node, list[Node]] = {node: [] for source, _, to in edges for node in (source, to)}
+    for source, _, to in edges:
+        following[source].append(to)
+    components = strongly_connected_components(following, following.__getitem__)
+    place = {node: n for n, component in enumerate(components) for node in component}
+    return [(place[each[0]], each) for each in edges if place[each[0]] == place[each[2]]]
 
 
 def _is_step(who: int | None, move: Move) -> bool:
@@ -55,11 +94,11 @@ def most_sent(search: StubbornSetSearch, enough: int) -> dict[Channel, float]:
             ahead.update(dict.fromkeys(component, most))
         return ahead[graph.initial]
 
-    endless = {channel: math.inf for _, edge, _ in graph.cyclic_edges() if (channel := _channel(edge.move))}
-    others = search.product.findings.channels - endless.keys()
+    looping = {channel: math.inf for _, edge, _ in graph.cyclic_edges() if (channel := _channel(edge.move))}
+    others = search.product.findings.channels - looping.keys()
     if not others or longest(others) <= enough:
-        return endless
-    return endless | {channel: longest([channel]) for channel in others}
+        return looping
+    return looping | {channel: longest([channel]) for channel in others}
 
 
 def _channel(move: Move) -> Channel | None:
@@ -70,9 +109,9 @@ def endless_run(search: StubbornSetSearch, who: int | None) -> SequenceChart | N
     """A real run that returns to a state, and in which the party, or any, moves on the way."""
     for node, start, more in islice(_lassos(search, who), 2 * _LOOPS_TRIED):
         # A real run remembers all that has happened, so it takes a second round to be back where it was.
-        for replayer, once, run in _repeated(search, node, start, more, 1):
+        for replayer, first, once, run in _repeated(search, node, start, more, 1):
             if Region(once.state, ()).shape == Region(run.state, ()).shape:
-                return replayer.chart(once, [], start)
+                return replayer.chart(once, [], first)
     return None
 
 
@@ -88,8 +127,7 @@ def _lassos(search: StubbornSetSearch, who: int | None) -> Iterator[tuple[Node, 
 def growth(search: StubbornSetSearch) -> Growth | None:
     """Of a search that has not ended: the channel that was filling up, if one was."""
     for channel, earlier, node, repeats in search.fillings():
-        start = earlier.depth
-        for replayer, once, run in _repeated(search, node, start, [], _ROUNDS * repeats):
+        for replayer, start, once, run in _repeated(search, node, earlier.depth, [], _ROUNDS * repeats):
             if not repeats or len(run.state.queues.get(channel, ())) >= len(once.state.queues[channel]) + _ROUNDS:
                 return Growth(channel, replayer.chart(once, [], start if repeats else None), repeats)
     return None
@@ -97,12 +135,12 @@ def growth(search: StubbornSetSearch) -> Growth | None:
 
 def _repeated(
     search: StubbornSetSearch, node: Node, start: int, more: list[Move], rounds: int
-) -> Iterator[tuple[ProductReplay, GroundRun, GroundRun]]:
-    """The real runs of a lasso, each after one round of its loop and after so many more."""
+) -> Iterator[tuple[ProductReplay, int, GroundRun, GroundRun]]:
+    """The real runs of a lasso, each with where its loop begins, after one round of that and after so many more."""
     product, history = search.product, search.history(node, *more)
     guards = [*node.region.given, *[both(move.guard, move.domain) for move in more]]
     if product.can(*guards):
         replayer = product.replayer(trace := product.ground_trace(history, *guards))
-        for run in replayer.runs(trace.moves + trace.moves[start:] * rounds):
-            state = run.past[len(history)][0] if rounds else run.state
-            yield replayer, GroundRun(state, run.past[: len(history)]), run
+        start, end = start - sum(bool(move.next_round) for move, _ in history[:start]), len(trace.moves)
+        for run in replayer.runs(trace.moves + trace.moves[start:] * rounds) if start < end or not rounds else ():
+            yield replayer, start, GroundRun(run.past[end][0] if rounds else run.state, run.past[:end]), run

@@ -28,6 +28,7 @@ from planner.verifier.composition.monitor import Monitor
 from planner.verifier.composition.product.state import Channel, GlobalState
 from planner.verifier.composition.product.transitions import Move, need_not_come
 from planner.verifier.composition.properties import Fit
+from planner.verifier.composition.search import endless_runs
 from planner.verifier.composition.search.stubborn_sets import Edge, Node, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import Region, input_symbols
 from planner.verifier.trace_notes import Note
@@ -121,6 +122,7 @@ class StarvationCheck:
 
     def __init__(self, search: StubbornSetSearch) -> None:
         self._search, self._product, self._graph = search, search.product, search.graph
+        self._finite = endless_runs.endless(self._graph.cyclic_edges())[1]
 
     def run(self) -> None:
         findings, last = self._product.findings, self._last_components()
@@ -159,7 +161,9 @@ class StarvationCheck:
         )
 
     def _discharging(self, obligation: Obligation, node: Node) -> list[Guard]:
-        return [_counts(node, edge) for edge, _ in self._graph.edges[node] if obligation.discharges(edge.move)]
+        """To use up a list is as good: no run can do that for ever."""
+        edges = [edge for edge, _ in self._graph.edges[node]]
+        return [_counts(node, edge) for edge in edges if obligation.discharges(edge.move) or id(edge) in self._finite]
 
     def _can_always_discharge(self, obligation: Obligation, is_open: dict[Node, Guard]) -> bool:
         """A backward fixpoint of the values for which each state has a path that discharges the obligation."""
@@ -200,6 +204,8 @@ class StarvationCheck:
             return False
         known = {*symbols([*before.region.holes, *before.region.given]), *input_symbols(self._product)}
         picked = [symbol for symbol in symbols([formula]) if symbol not in known]
+        if not self._product.real_places.keys().isdisjoint(picked):  # no run can choose its place in a list
+            return False
         return self._product.z3.eliminate(picked, formula, self._product.budget) if picked else formula
 
     def _trapped(self, obligation: Obligation, is_open: dict[Node, Guard]) -> list[Node]:
@@ -218,6 +224,8 @@ class StarvationCheck:
             return None
         inside = set(trapped)
         node = next((last for last, _, first in self._search.loops if first in inside), trapped[0])
+        if not self._product.is_real(self._search.history(node), *node.region.given):
+            return None
         ground_trace = self._product.ground_trace(self._search.history(node), *node.region.given)
         replayer = self._product.replayer(ground_trace)
         if isinstance(obligation.check, Property):  # the monitor of the replay has the real inputs

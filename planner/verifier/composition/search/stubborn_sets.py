@@ -29,6 +29,7 @@ from planner.verifier.composition import properties
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import Channel, GlobalState
 from planner.verifier.composition.product.transitions import Move, Outcome, after, need_not_come
+from planner.verifier.composition.search import list_loops
 from planner.verifier.composition.search.local_transitions import LocalTransitions, Step, View
 from planner.verifier.composition.search.subsumption import Region, control, unread_fluents
 from planner.verifier.composition.symbolic_product import SymbolicProduct
@@ -51,6 +52,7 @@ class Edge(NamedTuple):
     guard: Guard
     holes: list[Value]
     picks: bool  # whether the move brings new symbols
+    advance: list_loops.Advance
 
 
 @dataclass(eq=False, slots=True)
@@ -90,6 +92,7 @@ class StubbornSetSearch:
         self.loops: list[tuple[Node, Move, Node]] = []  # some edges back to a state on the way
         self.is_complete = False
         self._local = LocalTransitions(product, observed)
+        self._widening = list_loops.Widening(product)
         self._effort = Effort(math.inf, product.budget.check)
         self._filling: list[Filling] = []
         self._longest = 0, (0, 0), first  # the longest queue, its channel, and the last state that has one so long
@@ -234,8 +237,14 @@ class StubbornSetSearch:
             self.product.check_hits(iter(hits), given, lambda: self.history(node, move), self.can)
         if outcome.enqueued and state.kinds and _adds_nothing(state, move, outcome):
             return None
-        state, picked = after(state, move, outcome), node.picked
-        if step.picks:
+        party = self._widening.settled(outcome.party, lambda guard: self.can(*given, guard))
+        picks, picked, advance = step.picks, node.picked, list_loops.advance(state.parties[move.party], party)
+        if advance and (widened := self._widening.widened(party, advance, picked[move.party])):
+            state, picks = after(state, move, outcome._replace(party=widened[0])), True
+            given = self._widening.remembered([*given, widened[1]], Region(state, (), self.ignored_fluents).holes)
+        else:
+            state = after(state, move, outcome if party is outcome.party else outcome._replace(party=party))
+        if picks:
             picked = tuple([count + (who == move.party) for who, count in enumerate(picked)])
         region = Region(state, given, self.ignored_fluents)
         reached = self._covering(region, node, move) or self._add(
@@ -245,7 +254,7 @@ class StubbornSetSearch:
         guard = all_of([*earlier_sets_are_stuck, move.guard]) if earlier_sets_are_stuck else move.guard
         if guard is not True and not self.can(*node.region.given, negate(guard)):
             guard = True
-        return Edge(move, guard, region.holes, step.picks), reached
+        return Edge(move, guard, region.holes, picks, advance), reached
 
     def _covering(self, region: Region, parent: Node, move: Move) -> Node | None:
         if not (alike := self._alike.get(region.shape)):

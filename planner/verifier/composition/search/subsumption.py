@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
+from itertools import product as cross_product
 from typing import NamedTuple
 
 from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, negate, symbols
+from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, any_of, negate, symbols
 from planner.model.logic.terms import Key, Struct, Term, Traced, Unknown
 from planner.model.semantics.context import conditions, gained_terms, stated_terms
 from planner.symbolic.cfa.builder import Problem
@@ -25,6 +27,7 @@ from planner.verifier.composition.product.state import GlobalState, Party
 from planner.verifier.composition.symbolic_product import SymbolicProduct
 
 _OUTLINE = "outline"
+_PLACES_TRIED = 64
 
 
 class Region:
@@ -66,7 +69,13 @@ class Region:
     def includes(self, holes: Sequence[Value], product: SymbolicProduct) -> Guard:
         """The condition under which the state of this shape with these holes is in the region."""
         names, formula = self._project(product)
-        return Substitution(dict(zip(names, holes, strict=True))).guard(formula)
+        values: dict[Symbol, Value] = dict(zip(names, holes, strict=True))
+        if not product.real_places:
+            return Substitution(values).guard(formula)
+        # A place in a list cannot be eliminated. To try only some values for it makes the region smaller, if anything.
+        ours, theirs = [[s for s in symbols(each) if s in product.real_places] for each in ([formula], holes)]
+        tried = islice(cross_product(*[dict.fromkeys(map(Sum.of, [*theirs, own])) for own in ours]), _PLACES_TRIED)
+        return any_of([Substitution(values | dict(zip(ours, each, strict=True))).guard(formula) for each in tried])
 
     def _constraints(self, product: SymbolicProduct) -> list[Guard]:
         """Those that bear on a hole or an input. The others can be met whatever these are."""
@@ -85,7 +94,8 @@ class Region:
         if key not in product.projections:
             names = [product.values.symbol("int" if isinstance(hole, Sum) else "bool") for hole in self.holes]
             formula = all_of([*self._constraints(product), *map(is_value, names, self.holes)])
-            kept = {*names, *input_symbols(product)}
+            places = product.real_places.keys() - {s for x in self.holes if isinstance(x, Sum) for s, _ in x.terms}
+            kept = {*names, *input_symbols(product), *places}
             hidden = [symbol for symbol in symbols([formula]) if symbol not in kept]
             projected = product.z3.eliminate(hidden, formula, product.budget) if hidden else formula
             product.projections[key] = names, projected

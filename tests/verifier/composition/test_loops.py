@@ -1,0 +1,71 @@
+"""Systems with a loop whose length is not known."""
+
+import pytest
+
+from tests.verifier.composition.composing import faults, verified
+
+SERVER = "p is v(a, self, _); ok(self, a); p | bye(a, self). query q: do p."
+READER = "p is v(a, self, _); p | bye(a, self). query q: do p."
+COUNTER = "p(N) is v(a, self, _); ?N < 5; ok(self, a); p(N + 1) | bye(a, self). query q: do p(1)."
+POSITIVE = "before v(_, _, X): X > 0"
+
+
+def judged(program, b=SERVER, claims="terminates", channels=""):
+    return verified(
+        f"""system s: {claims}. {channels} message v(From, To, X). message ok(From, To). message bye(From, To).
+        agent a. input u: list of int. input n: int. local note. look(N) senses size(N: 0..*).
+            ask(X) is v(self, b, X); ok(b, self).
+            retry(X) is v(self, b, X); (ok(b, self) | after(1); retry(X)).
+            down(N) is if N > 0 then ask(N); down(N - 1) end.
+            spin is note; spin.
+            query q: do {program}.
+        agent b. {b}"""
+    ).properties
+
+
+LOOPS = {
+    "a list": ("for X in $u do ask(X) end", SERVER, {POSITIVE}),
+    "a range": ("for X in 1..$n do ask(X) end", SERVER, set()),
+    "a range from 0": ("for X in 0..$n do ask(X) end", SERVER, {POSITIVE}),
+    "a filter": ("for X in $u do if X > 0 then ask(X) end end", SERVER, set()),
+    "a stream": ("for X in $u do if X > 0 then v(self, b, X) end end", READER, set()),
+    "a test of all items": ("if not (Y in $u, Y <= 0) then for X in $u do ask(X) end end", SERVER, set()),
+    "a sensed count": ("look(N); down(N)", SERVER, set()),
+    "a fault at the fifth item": ("for X in $u do ask(1) end", COUNTER, {"finishes", "deadlock"}),
+    "a fault at the ninth place": ("for X in 1..$n do if X = 9 then ask(0) else ask(X) end end", SERVER, {POSITIVE}),
+    "an endless round": ("for X in $u do ask(1); if X = 7 then spin end end", SERVER, {"terminates", "deadlock"}),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_loop_is_judged_for_every_length(name):
+    program, b, expected = LOOPS[name]
+    assert faults(judged(f"{program}; bye(self, b)", b, f"terminates {POSITIVE}")) == expected
+
+
+def test_a_loop_that_starts_again_does_not_use_its_list_up():
+    found = judged("while true do note; for X in $u do ask(X) end end", SERVER.replace("bye(a, self)", "rest"))
+    assert faults(found) == {"terminates"}
+
+
+def test_retries_inside_a_loop_leave_nobody_waiting():
+    b, channels = SERVER.replace("bye(a, self)", "rest"), "channel _ to _: lossy, bounded(1)."
+    assert faults(judged("for X in $u do retry(X) end", b, channels=channels)) == {"terminates"}
+
+
+def test_a_choice_to_pass_an_item_over_is_unknown():
+    found = judged("for X in $u do (ask(X) | skip) end; bye(self, b)", claims=POSITIVE)
+    assert found[0].verdict == "unknown" and "let a test decide" in found[0].reason
+
+
+def test_the_length_of_a_list_is_not_hidden_by_widening():
+    found = judged("for X in $u do ask(1) end; bye(self, b) hides $u from b")
+    assert found[-1].verdict != "holds"
+
+
+def test_an_error_that_a_role_meets_only_alone_is_not_reported():
+    b = "p is v(a, self, R); ?R.n > 0; ok(self, a); p | bye(a, self). query q: do p."
+    assert (
+        faults(judged("look(N); up(N). up(N) is if N > 0 then ask({n: N}); up(N - 1) else bye(self, b) end", b))
+        == set()
+    )
