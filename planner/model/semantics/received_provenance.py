@@ -1,7 +1,8 @@
 """Giving origins to the values that the other side picks, in an incoming message or a sensed outcome.
 
 Each field of a record is a value of its own. A field that is `null` has no origins, since it may as well be absent.
-A list or a map is one value, since a proof does not know its places or keys.
+A list or a map is one value, since a proof does not know its places or keys. A real run makes an exception of a
+list that a pattern takes apart and of a map that no type calls one, which only a peer's role can send to a proof whole.
 """
 
 from __future__ import annotations
@@ -11,8 +12,8 @@ from typing import NamedTuple
 
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic.containers import is_unknown_map
-from planner.model.logic.formulas import Guard, any_of, both, unless
+from planner.model.logic.containers import is_unknown
+from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Origins, Struct, Term, Traced, Type, Var
 from planner.model.semantics import provenance
 from planner.model.semantics.data.containers import is_cell
@@ -44,25 +45,29 @@ class Reception(NamedTuple):
     forms: Sequence[Sequence[Type]] = ()  # of a whole message, the types that its arguments may have
     kinds: Sequence[Type] = ()  # the types that the value is said to have
     short_inputs: ShortInputs | None = None
+    is_field: bool = False
 
     def at(self, place: int | str) -> Reception:
         name = None if self.name is None else Struct("", (self.name, place))
         trusted = [(guard, path[1:]) for guard, path in self.trusted if not path or path[0] == place]
         kinds = [kind.part(place) for kind in self.kinds] if isinstance(place, str) else [f[place] for f in self.forms]
-        return self._replace(name=name, trusted=trusted, forms=(), kinds=kinds)
+        return self._replace(
+            name=name, trusted=trusted, forms=(), kinds=kinds, is_field=isinstance(place, str) or place == _TAIL
+        )
 
 
 def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> Term:
     """`value` with origins wherever a pattern left the choice open, or expected a value that had some."""
     patterns = [(guard, pattern) for guard, pattern in patterns if t.flags_of(pattern) & (t.OPEN | t.PICKED | t.TRACED)]
-    if not patterns:
-        return value
     bare = t.peel(value)
+    if not patterns or (bare is t.NULL and reception.is_field):
+        return value
     if records.is_maybe(bare):
-        value = records.maybe(bare.args[0], receive(bare.args[1], patterns, reception))
-        return _with_origins(
-            value, [(g, p) for g, p in patterns if isinstance(p, Traced) and records.is_maybe(p.value)]
-        )
+        value = provenance.inherit(records.maybe(bare.args[0], receive(bare.args[1], patterns, reception)), value)
+        around = [(g, p) for g, p in patterns if isinstance(p, Traced) and records.is_maybe(p.value)]
+        if isinstance(null := receive(t.NULL, patterns, reception), Traced):
+            around.append((negate(records.is_given(bare)), null))
+        return _with_origins(value, around)
     picks: list[Guard] = []
     unfresh: list[Guard] = []
     inner: list[Pattern] = []
@@ -80,9 +85,10 @@ def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> T
         inner.append((guard, t.peel(pattern)))
     kinds = [*reception.kinds, *[pick.type for _, pattern in patterns if (pick := types.as_pick(pattern))]]
     reception = reception._replace(kinds=[kind.inner if isinstance(kind, types.Nullable) else kind for kind in kinds])
-    if _is_map(bare, reception.kinds):
-        written = [(guard, pattern) for guard, pattern in inner if t.is_record(pattern)]
-        picks, unfresh = [[*guards, *[guard for guard, _ in written]] for guards in (picks, unfresh)]
+    if is_unknown(bare) or _is_real_map(bare, reception.kinds):
+        written = [(guard, pattern) for guard, pattern in inner if t.is_record(pattern) or is_cell(pattern)]
+        opened = [guard for guard, pattern in written if t.flags_of(pattern) & (t.OPEN | t.PICKED)]
+        picks, unfresh = picks + opened, unfresh + opened
         known += [(guard, Traced(bare, (), provenance.origins_of(pattern))) for guard, pattern in written]
     elif t.is_record(bare):
         value, picks = provenance.inherit(_receive_fields(bare, patterns, reception), value), []
@@ -97,10 +103,10 @@ def _with_origins(value: Term, known: Sequence[tuple[Guard, Traced]]) -> Term:
     return value
 
 
-def _is_map(value: Term, kinds: Sequence[Type]) -> bool:
+def _is_real_map(value: Term, kinds: Sequence[Type]) -> bool:
     """A real map is a record, so only its type tells."""
     is_whole = t.is_record(value) and records.tail_of(value) is None
-    return is_unknown_map(value) or (is_whole and any(isinstance(kind, types.MapOf) for kind in kinds))
+    return is_whole and any(isinstance(kind, types.MapOf) for kind in kinds)
 
 
 def _listed(value: Term, takes: Guard, pattern: Term, reception: Reception) -> list[tuple[Guard, Traced]]:
@@ -168,9 +174,7 @@ def _receive_arguments(value: Struct, patterns: list[Pattern], reception: Recept
 def _receive_fields(value: Struct, patterns: Sequence[Pattern], reception: Reception) -> Struct:
     places: list[int | str] = [*t.field_names(value.name), _TAIL]
     args = [
-        arg
-        if arg is t.NULL
-        else receive(arg, [(g, part) for g, p in patterns for part in _expected(p, place)], reception.at(place))
+        receive(arg, [(g, part) for g, p in patterns for part in _expected(p, place)], reception.at(place))
         for arg, place in zip(value.args, places, strict=False)
     ]
     return Struct(value.name, tuple(args))

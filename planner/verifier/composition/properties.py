@@ -14,7 +14,6 @@ from planner.model.step.events import Event
 from planner.verifier.composition.false_beliefs import false_beliefs
 from planner.verifier.composition.monitor import Monitor, Owner
 from planner.verifier.composition.product import late_replies
-from planner.verifier.composition.product.data_flow import echoes
 from planner.verifier.composition.product.state import BROKEN, WAITS, Channel, GlobalState, Party, QueuedMessage
 from planner.verifier.composition.product.transitions import PASSED, Move, Outcome, message_read
 
@@ -71,7 +70,8 @@ def of_fit(monitor: Monitor, state: GlobalState, move: Move, outcome: Outcome) -
         yield Fit.NO_RACE, was_passed(party, message_read(state, move))
         yield Caveat.SERVES_ON, _serves(party)
     if move.kind == "receive" and move.position is not None and move.party in monitor.network.flow.trusters:
-        yield Fit.FRESH, any_of([guard for _, guard in echoes(party, message_read(state, move).term)])
+        echoes = monitor.network.flow.echoes(move.party, party, message_read(state, move).term)
+        yield Fit.FRESH, any_of([guard for _, guard in echoes])
     if move.kind == "receive" and move.position is not None:
         yield Caveat.TAKES_LATE, late_replies.is_late(party, message_read(state, move), only_ignored=True)
     reader, messages = _left_unread(state, move, outcome)

@@ -13,7 +13,6 @@ from planner.symbolic.cfa.graph import NO_ARM
 from planner.verifier.composition import properties
 from planner.verifier.composition.false_beliefs import false_beliefs
 from planner.verifier.composition.monitor import Monitor
-from planner.verifier.composition.product.data_flow import echoes
 from planner.verifier.composition.product.state import Channel, GlobalState, Party, QueuedMessage
 from planner.verifier.composition.product.transitions import Move, Outcome, message_read
 from planner.verifier.composition.properties import Check, Fit, Unread
@@ -46,7 +45,7 @@ def of_move(
         notes = evidence(ReplayState(replays[move.party], party.point, cursor), finishes).notes
         return [(f"{party.name}: {text}", span) for text, span in notes]
     if check is Fit.FRESH:
-        value, _ = next(echoes(party, message_read(before, move).term))
+        value, _ = next(monitor.network.flow.echoes(move.party, party, message_read(before, move).term))
         problem = f"{party.name} takes `{_text(value)}` to be `fresh`, but it derives from what {party.name} has sent"
         return [(problem, outcome.event and outcome.event.span)]
     if move.kind == "drop":

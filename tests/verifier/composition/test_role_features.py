@@ -269,6 +269,56 @@ def test_a_fresh_value_is_not_followed_through_an_agent_with_no_role(told, verdi
     assert answer("", a, "query q: do m(c, self, V: int); m(self, a, V).") == verdict
 
 
+@pytest.mark.parametrize(
+    ("inputs", "sent"),
+    [
+        ("input x: text. input t: map of int.", "$t[$x]"),
+        ("input x: int. input t: list of int.", "{s: $t[$x]}"),
+        ("input x: map of int.", "$x.tea"),
+    ],
+)
+def test_a_value_that_may_be_null_keeps_its_origins_in_the_next_role(inputs, sent):
+    assert answer("never learns(spy, $x)", f"{inputs} query q: do m(self, b, {sent}).", PASSES_ON) == "fails"
+
+
+@pytest.mark.parametrize(("sent", "verdict"), [("$x", "fails"), ("{s: $x}", "holds")])
+def test_null_comes_from_its_sender_unless_it_is_a_field(sent, verdict):
+    a = f"input x: int or null. query q: do if $x = null then m(self, b, {sent}) end."
+    assert answer("never B[b] got(V), came_from(a, V)", a, "query q: do m(a, self, _) | rest.") == verdict
+
+
+@pytest.mark.parametrize("pattern", ["[V | _]", "[_ | V]"])
+@pytest.mark.parametrize(("told", "verdict"), [("V", "fails"), ("1", "holds")])
+def test_what_a_pattern_takes_out_of_a_list_comes_from_its_sender(pattern, told, verdict):
+    a = "input x: list of int. query q: do m(self, b, $x); m(b, self, _: fresh any)."
+    assert answer("", a, f"query q: do m(a, self, {pattern}); m(self, a, {told}).") == verdict
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [("map of int", "unknown"), ("{s?: int}", "fails"), ("int", "holds")])
+def test_a_role_that_tests_origins_is_not_followed_through_a_map(kind, verdict):
+    a = f"input x: {kind}. query q: do m(self, b, $x)."
+    b = "query q: do m(a, self, V); if not came_from(a, V) then k(self, spy) end."
+    assert answer("never done(k(b, spy))", a, b) == verdict
+
+
+@pytest.mark.parametrize(
+    ("items", "sent", "verdict"), [("ill", "$x", "unknown"), ("ill", "[$x[0]]", "fails"), ("fit", "$x", "holds")]
+)
+def test_a_secret_is_not_followed_through_a_list_of_unknown_length(items, sent, verdict):
+    a = f"secret ill. input x: list of [{items}, ok]. query q: do m(self, b, {sent})."
+    b = "size(_, 1). query q: do m(a, self, [W | _]); ?size(W, N); m(self, spy, N)."
+    assert answer("never learns(spy, ill)", a, b) == verdict
+
+
+@pytest.mark.parametrize(
+    ("common", "value"), [("input x: int.", "?V = $x"), ("secret pin(_). initially pin(3).", "?pin(V)")]
+)
+@pytest.mark.parametrize(("told", "verdict"), [("V", "fails"), ("3", "holds")])
+def test_what_a_role_has_told_is_not_fresh_wherever_its_peer_got_it(common, value, told, verdict):
+    a = f"query q: do {value}; m(self, b, {told}); m(b, self, _: fresh int)."
+    assert answer("", a, f"query q: do m(a, self, _); {value}; m(self, a, V).", common) == verdict
+
+
 def test_the_sender_of_an_empty_message_proves_nothing_by_an_assumed_echo():
     a = "input x: int. query q: do m(self, b, $x); k(W, self); m(self, spy, W) goal learns(spy, $x)."
     b = "query q: do m(a, self, V); ?came_from(a, V); k(self, a)."

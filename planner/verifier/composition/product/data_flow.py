@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 
 from planner.language.patterns import is_named
 from planner.model.ast.theory import (
@@ -23,9 +24,11 @@ from planner.model.ast.theory import (
     System,
     atoms,
 )
+from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.formulas import Guard, any_of, both, unless
+from planner.model.logic.containers import is_unknown
+from planner.model.logic.formulas import Guard, all_of, any_of, both, unless
 from planner.model.logic.terms import GIVEN, Struct, Term, Traced
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.context import (
@@ -70,7 +73,7 @@ class DataFlow:
             }
             for role in roles
         ]
-        self._asking = {who for who, relations in enumerate(asked) if "learns" in relations}
+        self._asking = self.trusters | {who for who, relations in enumerate(asked) if "learns" in relations}
         self._curious = self.trusters | {who for who, relations in enumerate(asked) if "came_from" in relations}
         self._traces_senders = any(flow.relation == "came_from" for flow in of_all)
         self.system_asks_of_values = any(var.name != "_" for var in t.variables(*[flow.subject for flow in of_all]))
@@ -140,6 +143,11 @@ class DataFlow:
         return tuple([self.shared(who, _identified(arg)) for arg in content])
 
     def delivered(self, who: int, message: Struct) -> Struct:
+        if who in self.testers and any(map(is_unknown, t.subterms(t.plain(message)))):  # see `received_provenance`
+            name = self._names[who]
+            raise Undecided(
+                f"the steps of {name} depend on where the items of a list or map of unknown length come from"
+            )
         if who in self.testers or not message.flags & t.TRACED:
             return t.plain_struct(message)
         return Struct(message.name, tuple([self.local(who, arg) for arg in message.args]))
@@ -221,6 +229,34 @@ class DataFlow:
             store.add(Struct(TOLD, (t.plain(step.event.term.args[1]), provenance.of_sender(name))), True)
         return step.point._replace(store=store.finish())
 
+    def echoes(self, who: int, party: Party, message: Struct) -> Iterator[tuple[Term, Guard]]:
+        """Each value in a travelling message that the party takes to be `fresh`, where it derives from one it sent.
+
+        A peer may have an input or a secret that the party has told, and yet not have it from the party.
+        """
+        context = party.machine.context
+        told = [(fact.args[1], guard) for fact, guard in party.point.store.family((TOLD, None))]
+        ours = [
+            (self._shared(who, o), guard) for o, guard in told if isinstance(o, Struct) and o.name in (GIVEN, FLUENT)
+        ]
+        ours.append((provenance.of_sender(party.name), True))
+        places: list[tuple[Guard, Term, Env]] = []
+        for offer in party.at.incoming:
+            if fresh := [pick.variable for pick in types.picks_in(offer.term) if pick.fresh]:
+                env: Env = {}
+                fits = both(offer.guard, context.unify(offer.term, message, env))
+                places += [(fits, variable, env) for variable in fresh]
+        for law in party.machine.theory.fresh.get(message.key, ()):
+            env = {}
+            fits = context.match_head(law.head, message, env)
+            places += [(fits, value, env) for value in law.values]
+        for fits, place, env in places:
+            value = t.NIL if fits is False else context.resolve(place, env)
+            pairs = product(provenance.origins_of(value), ours)
+            derives = any_of([all_of([g, h, context.unify(a, b, {})]) for (a, g), (b, h) in pairs if b])
+            if (echoed := both(fits, derives)) is not False:
+                yield value, echoed
+
     def ascribes_openly(self, context: Context) -> bool:
         """Whether a first belief with a variable says that someone knows a watched fluent. No store holds that."""
         facts = [fact for group in context.defaults.values() for _, fact, _ in group]
@@ -261,29 +297,11 @@ def first_with_input(roles: Sequence[Problem], who: int, name: str) -> int:
     return texts.index(system.span.source.text)
 
 
-def echoes(party: Party, message: Struct) -> Iterator[tuple[Term, Guard]]:
-    """Each value in a travelling message that the party takes to be `fresh`, where it derives from one it sent."""
-    context, ours = party.machine.context, provenance.of_sender(party.name)
-    places: list[tuple[Guard, Term, Env]] = []
-    for offer in party.at.incoming:
-        if fresh := [pick.variable for pick in types.picks_in(offer.term) if pick.fresh]:
-            env: Env = {}
-            fits = both(offer.guard, context.unify(offer.term, message, env))
-            places += [(fits, variable, env) for variable in fresh]
-    for law in party.machine.theory.fresh.get(message.key, ()):
-        env = {}
-        fits = context.match_head(law.head, message, env)
-        places += [(fits, value, env) for value in law.values]
-    for fits, place, env in places:
-        value = t.NIL if fits is False else context.resolve(place, env)
-        derives = any_of([guard for origin, guard in provenance.origins_of(value) if origin is ours])
-        if (echoed := both(fits, derives)) is not False:
-            yield value, echoed
-
-
 def _marked(context: Context, term: Term, held: Sequence[tuple[Guard, Struct, bool]]) -> Term:
     """What a receiver takes out of a watched fluent, or looks up by it, derives from it, though it is a constant."""
     bare = t.peel(term)
+    if is_unknown(bare) and information_flow.literals_in(context, bare):
+        raise Undecided("a role sends another a list or a map of unknown length that may hold a secret; fix its length")
     if not isinstance(bare, Struct) or not bare.args:
         names = [(guard, fluent) for guard, fluent, _ in held if not fluent.args]
         cases = [(provenance.of_fluent(name), both(guard, context.unify(bare, name, {}))) for guard, name in names]
