@@ -163,11 +163,14 @@ def _trusted(roles: Sequence[Problem], mode: Mode, composition: Composition) -> 
         texts.append("the agents that have no role do not talk to each other")
     if composition.leaves_messages and not mode.system:
         texts.append("a party plays its query once and stops at a message that it cannot take; one that serves goes on")
+    if servers := composition.started_from_outside:
+        texts.append(f"{', '.join(servers)}: an agent that has no role does not start the query again after its end")
     if composition.may_loop:
         texts.append("a party in a loop does not put off for ever a message that it can send or read")
     if composition.may_loop and any(kind.lossy for kind in channel_kinds(roles, mode).values()):
         texts.append("a lossy channel does not lose every one of endlessly many messages")
     bounds = [*executor_bounds.unread(composition.may_overflow), *executor_bounds.oversized(composition.sends)]
+    bounds += executor_bounds.unfit_values(composition.sends)
     relied_on = roles if mode.system or composition.follows_data else roles[:1]
     own = [item for role in relied_on for item in assumptions(role.theory, role.query)]
     is_checked = mode.system and not composition.external_senders  # then only what is sensed is taken to be fresh

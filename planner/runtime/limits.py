@@ -2,14 +2,14 @@
 
 from planner.model import message_limits
 
-BODY_BYTES = 256 * 1024
+BODY_BYTES = message_limits.BODY_BYTES
 RESPONSE_BYTES = 1024 * 1024
 HEADER_BYTES = 100 * 1024  # for one header of a response
 HEADERS = 1_000
 NESTING, PARTS = message_limits.NESTING, message_limits.PARTS
 DIGITS = 4_000
 BRACKETS = 25_000
-NAME_CHARACTERS = 200
+NAME_CHARACTERS = message_limits.NAME_CHARACTERS
 ID_CHARACTERS = 1_000
 UNREAD = message_limits.UNREAD
 REFUSED = 1_000  # messages that a conversation journals as set aside, from one step to the next

@@ -84,6 +84,29 @@ def test_a_message_that_no_dylog_peer_takes_is_listed():
     assert "over 10,000 parts" in assumed(compose(ACTS, shop="query q: do item(me, self, L).", me=sender))
 
 
+@pytest.mark.parametrize(
+    ("kind", "value", "condition"),
+    [
+        ("decimal", "$x * 0.5", "30 places"),
+        ("decimal", "$x * 0.5 div 0.01 * 0.01", None),
+        ("int", f"0.{'0' * 29}1 * 0.5", "30 places"),
+        ("time", "f([$x + 1 hour])", "years 1 to 9999"),
+        ("decimal in 0..1", "2025-01-01T00:00:00Z + $x", "microseconds"),
+        ("{at: time, sums: list of decimal}", "[$x, $x.at, 2025-01-01T00:00:00Z + 1 hour]", None),
+        ("int", "[1 | $x]", "end in `[]`"),
+        ("list of int", "[1 | $x]", None),
+        ("int", "n" * 201, "200 characters"),
+        ("int", f'"{"x" * 270_000}"', "256 KiB"),
+    ],
+    ids=lambda each: str(each)[:24],
+)
+def test_a_value_that_the_wire_may_refuse_or_change_is_listed(kind, value, condition):
+    sender = f"input x: {kind}. query q: do item(self, shop, {value})."
+    report = compose(ACTS, me=sender, shop="query q: do item(me, self, _).")
+    assert (report.holds, "whenever `item` is sent" in assumed(report)) == (True, bool(condition))
+    assert not condition or condition in assumed(report)
+
+
 def test_the_bounds_on_size_are_those_of_the_wire():
     chance, refused = random.Random(0), 0
     for _ in range(300):

@@ -17,6 +17,16 @@ def oversized(sends: Iterable[Event]) -> list[Diagnostic]:
     return list(found.values())
 
 
+def unfit_values(sends: Iterable[Event]) -> list[Diagnostic]:
+    """A proof hands each value to its receiver as it is. The wire refuses some, and cuts a time to microseconds."""
+    spans = {(e.term.name, condition): e.span for e in sends for condition in message_limits.conditions(e.term)}
+    hint = "otherwise a dylog peer or a society does not get it as it was sent"
+    return [
+        Diagnostic(f"whenever `{name}` is sent, {condition}", span, hint, "warning")
+        for (name, condition), span in spans.items()
+    ]
+
+
 def unread(receivers: Iterable[str]) -> list[Diagnostic]:
     """For the parties to which one sender may send more messages than they hold."""
     if not (names := ", ".join(receivers)):

@@ -27,7 +27,7 @@ from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import check_properties
 from planner.verifier.composition.hiding import check as hiding
 from planner.verifier.composition.hiding import independence
-from planner.verifier.composition.monitor import Owner
+from planner.verifier.composition.monitor import Owner, UndecidedProperty
 from planner.verifier.composition.product.data_flow import DataFlow
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.flow_conditions import asks_who_learns, flows_with_polarity, may_read
@@ -131,6 +131,12 @@ class Composition:
         return Caveat.SERVES_ON in self._findings.caveats
 
     @property
+    def started_from_outside(self) -> list[str]:
+        """The parties that serve, and that an agent with no role could start again. A system's role never serves."""
+        servers = sorted(self._findings.started_outside & self._findings.ended)
+        return [self._name(who) for who in servers if not self._roles[who].theory.system]
+
+    @property
     def may_overflow(self) -> list[str]:
         """The parties to which some run sends more messages over one channel than the executor holds unread."""
         kinds, most = channel_kinds(self._roles, self._mode), message_limits.UNREAD
@@ -153,13 +159,23 @@ class Composition:
                 self._senders = list(product.network.outside_senders)
                 self.hears_anyone = product.network.hears_anyone
                 self.trusted = list(product.values.trusted.values())
-                return product.values.partial
+                return product.values.partial or self._own_message(product)
             except RestartSearch as restart:
                 self._mode = self._mode.after(restart)
+            except UndecidedProperty as limit:
+                self._findings.doubts[limit.prop] = str(limit)
+                self._mode = self._mode._replace(left_out=self._mode.left_out | {limit.prop})
             except (Undecided, EvaluationError) as limit:
                 return str(limit)
             except RecursionError:
                 return _TOO_MANY
+
+    def _own_message(self, product: SymbolicProduct) -> str | None:
+        """A real wait breaks off at a message from its own party. Here it is only left unread."""
+        if not (product.network.hears_itself and Fit.READ in self._findings.charts):
+            return None
+        name = self._name(min(product.network.hears_itself))
+        return f"{name} may send a message to itself and then wait for anyone; test that the receiver is another agent"
 
     def _cover(self) -> SymbolicProduct:
         search = self._search = StubbornSetSearch(self._product(self._budget, self._mode))

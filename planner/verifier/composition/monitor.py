@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from planner.language.patterns import is_named
-from planner.model.ast.theory import DONE, NOW, CountedBy, Flow, Holds, Property, System, Unmet, atoms, terms_in
+from planner.model.ast.theory import DONE, NOW, CountedBy, Flow, Holds, Property, Unmet, atoms, terms_in
 from planner.model.diagnostics import Diagnostic, Span, Undecided
 from planner.model.logic import records
 from planner.model.logic import terms as t
@@ -30,24 +30,34 @@ from planner.model.semantics.store import CLOCK, OCCURRED, TOLD, Family, Store
 from planner.model.step import filters
 from planner.verifier.composition.product.flow_conditions import atoms_behind
 from planner.verifier.composition.product.state import GlobalState, Party
-from planner.verifier.composition.product.transitions import Move, Network, Outcome
+from planner.verifier.composition.product.transitions import Mode, Move, Network, Outcome
 
 Owner = int | None
 """The position of the role that a property belongs to, or None for the system."""
 _AT_EVERY_POINT = ("always", "never", "sometimes")
 
 
+class UndecidedProperty(Undecided):
+    """One property cannot be evaluated. A new search without it may still decide the others."""
+
+    def __init__(self, prop: Property, reason: str) -> None:
+        super().__init__(reason)
+        self.prop = prop
+
+
 class Monitor:
     """`bypassed` has the parties without which a message may pass from one agent to another. None is for all."""
 
-    def __init__(self, network: Network, system: System | None, bypassed: Container[int] | None = None) -> None:
-        self.network, self._system = network, system
+    def __init__(self, network: Network, mode: Mode, bypassed: Container[int] | None = None) -> None:
+        self.network, self._system = network, (system := mode.system)
         self.owners: dict[Property, Owner] = dict.fromkeys(system.properties if system else ())
         self._global = [prop for prop in self.owners if prop.condition]
         for who, machine in enumerate(network.machines):
             self.owners |= dict.fromkeys(machine.query.properties[1:], who)
             if bypassed is None or who in bypassed:
                 self._global += self.asking_who_learns(who)
+        self.owners = {prop: owner for prop, owner in self.owners.items() if prop not in mode.left_out}
+        self._global = [prop for prop in self._global if prop in self.owners]
         self.errors: dict[Property, Diagnostic] = {}  # one that some values may meet, whether or not a run has them
         self._known: dict[tuple[object, ...], Guard] = {}
         watched = {key for machine in network.machines for key in machine.context.watched}
@@ -145,7 +155,10 @@ class Monitor:
         with ExitStack() as stack:
             for context in [self._context, *contexts] if owner is None else [contexts[owner]]:
                 stack.enter_context(context.faults.collecting(faults))
-            yield faults
+            try:
+                yield faults
+            except Undecided as limit:
+                raise UndecidedProperty(prop, str(limit)) from None
         if faults:
             self.errors[prop] = faults[0][1]
 

@@ -77,7 +77,10 @@ def of_fit(monitor: Monitor, state: GlobalState, move: Move, outcome: Outcome) -
     reader, messages = _left_unread(state, move, outcome)
     if messages:
         yield from _unread(_not_late(reader, messages))
-        yield Caveat.SERVES_ON, any_of([both(g, _opens(reader, queued)) for queued, g in messages if g is not False])
+        yield (
+            Caveat.SERVES_ON,
+            any_of([both(g, opens(reader, queued.term)) for queued, g in messages if g is not False]),
+        )
 
 
 def of_written(monitor: Monitor, state: GlobalState, move: Move, outcome: Outcome) -> Hits:
@@ -143,9 +146,10 @@ def _serves(party: Party) -> Guard:
     return any_of([reply.guard for reply in party.first.at.replies if reply.kind == "receive"])
 
 
-def _opens(party: Party, queued: QueuedMessage) -> Guard:
+def opens(party: Party, message: t.Struct) -> Guard:
+    """Whether the party's query can begin with the message."""
     assert party.first
-    return party.machine.can_come(party.first.at, Event("receive", t.plain_struct(queued.term)))
+    return party.machine.can_come(party.first.at, Event("receive", t.plain_struct(message)))
 
 
 def unread_at_rest(state: GlobalState) -> Unread:

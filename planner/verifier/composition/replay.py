@@ -56,7 +56,7 @@ class ProductReplay:
             for role, given, needs in zip(roles, inputs, flow.histories(), strict=True)
         ]
         self.network = Network(roles, [each.machine for each in self.replays], flow, self._pick, mode)
-        self.monitor = Monitor(self.network, mode.system)
+        self.monitor = Monitor(self.network, mode)
         self._common_inputs = mode.system.common_inputs if mode.system else frozenset()
         self._wanted: Term | None = None
 

@@ -47,7 +47,7 @@ from planner.verifier.composition.product.dependencies import RestartSearch, Top
 from planner.verifier.composition.product.late_replies import NeedsEagerParties
 from planner.verifier.composition.product.state import Channel, GlobalState, Party
 from planner.verifier.composition.product.transitions import ExternalValue, Mode, Move, Network, Outcome, message_read
-from planner.verifier.composition.properties import Caveat, Check, Ends, Hits
+from planner.verifier.composition.properties import Caveat, Check, Ends, Hits, opens
 from planner.verifier.composition.replay import GroundTrace, ProductReplay
 
 _FEW_VALUES = 12
@@ -70,6 +70,8 @@ class Findings:
     bypassed: set[int] = field(default_factory=set)  # the parties whose own record may not show who learns what
     told_outside: set[tuple[int, Term]] = field(default_factory=set)  # a party, and an agent that has no role
     heard_outside: set[tuple[int, Term]] = field(default_factory=set)
+    started_outside: set[int] = field(default_factory=set)  # the parties whose first event may come from such an agent
+    ended: set[int] = field(default_factory=set)
     caveats: set[Caveat | Ends] = field(default_factory=set)
     channels: set[Channel] = field(default_factory=set)
     sends: dict[Struct, Event] = field(default_factory=dict)
@@ -116,7 +118,7 @@ class SymbolicProduct(SymbolicDomain):
         machines = [self._machine(*each) for each in zip(roles, self.inputs, flow.histories(), strict=True)]
         self.values.context = machines[0].context
         self.network = Network(roles, machines, flow, self.pick, self.mode)
-        self.monitor = Monitor(self.network, system, findings.bypassed)
+        self.monitor = Monitor(self.network, self.mode, findings.bypassed)
         self._relied_on = {
             w for w in range(len(roles)) if w not in findings.bypassed and self.monitor.asking_who_learns(w)
         }
@@ -233,6 +235,7 @@ class SymbolicProduct(SymbolicDomain):
             self.findings.sends.setdefault(move.event.term, move.event)
         if move.kind == "send" and move.peer is not None:
             self.topology.add_channel(move.party, move.peer)
+        self._note_start_or_end(state.parties[move.party], move)
         outcome = self.network.follow(state, move, serial)
         if move.kind == "receive" and outcome.event and move.peer is not None:
             flow, who = self.network.flow, move.party
@@ -241,6 +244,12 @@ class SymbolicProduct(SymbolicDomain):
                 self._bypass({who})
         self._note_ascribed(move.party, outcome.party)
         return outcome
+
+    def _note_start_or_end(self, party: Party, move: Move) -> None:
+        if move.kind == "end":
+            self.findings.ended.add(move.party)
+        elif move.kind == "receive" and move.peer is None and move.event and opens(party, move.event.term) is not False:
+            self.findings.started_outside.add(move.party)
 
     def _note_ends(self, move: Move, message: Struct) -> None:
         findings = self.findings

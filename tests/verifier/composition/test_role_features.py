@@ -458,3 +458,37 @@ def test_an_error_in_a_property_or_a_filter_counts_only_if_a_run_meets_it(claim,
 )
 def test_a_belief_about_many_instances_is_compared_in_each(a, b, expected):
     assert compose("", a=f"{a} query q: do skip.", b=f"{b} query q: do skip.").properties[5].verdict == expected
+
+
+@pytest.mark.parametrize("unclear", ["never B[b] got(F), F", "goal B[b] got(F), F", "before m(_, _, F): F"])
+def test_a_property_that_cannot_be_evaluated_leaves_the_others_decided(unclear):
+    roles = "agent a. query q: do m(self, b, rain). agent b. query q: do m(a, self, _)."
+    report = verified(f"system s: {unclear} never B[b] got(rain) goal B[b] got(rain). {ACTS} {roles}")
+    assert [each.verdict for each in report.properties] == [*["holds"] * 6, "unknown", "fails", "holds"]
+
+
+def test_so_does_such_a_property_of_a_role():
+    a = "query q: do m(u, self, _); k(self, b) never got(X), X > 3 goal done(k(self, b))."
+    report = compose(ACTS, a=a, b="query q: do k(a, self).")
+    assert [each.verdict for each in report.properties] == [*["holds"] * 6, "unknown", "holds"]
+
+
+@pytest.mark.parametrize(
+    ("b", "is_listed"),
+    [
+        ("query q: do k(user, self); k(self, a).", True),
+        ("query q: do k(self, a); k(user, self).", False),
+        ("more is k(user, self); more | rest. query q: do k(user, self); k(self, a); more.", False),
+    ],
+)
+def test_a_server_that_an_agent_with_no_role_could_start_again_is_listed(b, is_listed):
+    report = compose(ACTS, a="query q: do k(b, self).", b=b)
+    listed = [each.message for each in report.assumptions if "start the query again" in each.message]
+    assert (report.holds, [text.partition(":")[0] for text in listed]) == (True, ["b"] * is_listed)
+
+
+@pytest.mark.parametrize(("sender", "taken"), [("_", "unknown"), ("b", "holds")])
+def test_a_wait_for_anyone_may_break_off_at_a_message_of_its_own_role(sender, taken):
+    a = f"input to: [a, u]. query q: do k(self, $to); k({sender}, self)."
+    report = compose(ACTS, a=a, b="query q: do k(self, a).")
+    assert [each.verdict for each in report.properties[2:4]] == [taken, "fails"]

@@ -21,7 +21,7 @@ from itertools import permutations
 from typing import Literal, NamedTuple, cast
 
 from planner.model.ast.channels import RELIABLE, ChannelKind, kind_of
-from planner.model.ast.theory import AFTER, REST, System
+from planner.model.ast.theory import AFTER, REST, Property, System
 from planner.model.ast.theory import Step as ProgramStep
 from planner.model.logic import terms as t
 from planner.model.logic import types
@@ -63,6 +63,7 @@ class Mode(NamedTuple):
     selective: bool = False
     has_ids: bool = True  # for these two, see `late_replies`
     is_eager: bool = False
+    left_out: frozenset[Property] = frozenset()  # those that cannot be evaluated
 
     def after(self, restart: RestartSearch) -> Mode:
         """The mode in which to start again. Ids come first, since they may show that a message is not late at all."""
@@ -136,6 +137,7 @@ class Network:
         self._steps: dict[tuple[int, Event], Transition] = {}
         self.outside_senders: dict[Term, None] = {}  # of the waits so far: those that name no party
         self.hears_anyone = False
+        self.hears_itself: set[int] = set()  # the parties whose wait may meet their own message, which no move reads
         self.names = [machine.theory.agent for machine in machines]
         self._timed = [mode.has_ids and _can_be_late(machine) for machine in machines]
 
@@ -203,6 +205,8 @@ class Network:
                     yield move._replace(guard=both(first, move.guard), position=position)
             if channel[1] == who != channel[0]:
                 yield from self._unheard(state, channel)
+        if (who, who) in state.queues and party.listens_to(party.name) is not False:
+            self.hears_itself.add(who)
         for reply in party.at.replies:
             if reply.kind == "receive":
                 yield from self._from_outside(party, who, reply)
