@@ -58,7 +58,6 @@ def mail_after_refund(theory):
         (f"bad($key). {IF} not bad(C.id).", "$key"),
         (f"initially -good($key). {IF} M[self] good(C.id).", "$key"),
         (f"initially B[shop] bad($key). {IF} not B[shop] bad(C.id).", "$key"),
-        (f"initially bad($key). {IF} F = bad(C.id), not F.", "$key"),
         (f"screen(Id, K) senses good(Id). good(Id) comes from screen(Id, $key). {IF} good(C.id).", "$key"),
         (f'one t(_). initially t($key). refund(self, shop, _) causes t("x"). {IF} not t(C.id).', "$key"),
         (f"initially vip, U[mail] vip. {IF} not vip.", "vip"),

@@ -21,7 +21,7 @@ from planner.language.policies.verdict_sources import (
     needs_exact_origins,
     origins_may_open_a_rule,
 )
-from planner.language.static.read_write_sets import WHAT_WAS_TOLD, Footprint, reads
+from planner.language.static.read_write_sets import WHAT_WAS_TOLD, fluent_keys, reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.graphs import reachable
@@ -106,7 +106,7 @@ class _Writer:
     def _call(self, pattern: Struct) -> n.Program:
         agent, service = pattern.args[:2]
         reply = Struct(replies_to(self.theory, pattern)[0][0], (service, agent, _STATUS, _RESULT))
-        written = Footprint(self.theory).effects(reply)
+        written = {key for law in self.theory.effects.get(reply.key, ()) for x in law.beliefs for key in fluent_keys(x)}
         stale = self._forget([source for key, source in self.theory.comes_from.items() if key in written])
         arms = [self._taken(reply, status, stale) for status in _statuses(self.theory, reply) if stale]
         taken = self._awaited(reply, n.Choice(tuple(arms), self.span) if arms else self._taken(reply, _STATUS, []))

@@ -10,7 +10,7 @@ from planner.language.patterns import called, direction, is_named, may_match, st
 from planner.language.policies.lookups import guarded_calls, is_tool, replies_to
 from planner.language.policies.verdict_sources import unnegated
 from planner.language.static.occurrences import UseIndex, flat
-from planner.language.static.read_write_sets import Footprint
+from planner.language.static.read_write_sets import ANYTHING, Footprint, fluent_keys
 from planner.model.ast import theory as n
 from planner.model.ast.lookups import ANY_CALLS, SEES, key_of, pick_name
 from planner.model.diagnostics import Diagnostic, Span
@@ -47,6 +47,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
             yield Diagnostic(message, rule.span, f"name the whole call in the head, and test `Call.{name}`")
     yield from _ambiguous_names(theory, calls)
     yield from _steps_of_the_proof(index, calls)
+    yield from _tests_of_unnamed_facts(index)
     yield from _heads_that_never_match(theory, calls)
     yield from _whole_calls(theory, calls)
     yield from _required_origins(theory)
@@ -74,6 +75,14 @@ def _steps_of_the_proof(index: UseIndex, calls: list[Struct]) -> Iterator[Diagno
     for use in [use for use in index.uses if use.role != "step"]:
         for part in [part for part in structs(use.term) if part.key in inner]:
             yield Diagnostic(f"`{part.name}` is a step of the proof alone", use.span, "speak of the call or its reply")
+
+
+def _tests_of_unnamed_facts(index: UseIndex) -> Iterator[Diagnostic]:
+    """Such a test may meet the steps of the proof alone, or need a look-up that the text does not show."""
+    for atom, _ in index.atoms:
+        if isinstance(atom, n.Holds) and ANYTHING in fluent_keys(atom.term):
+            hint = "write out the fluent or the event, or compare the value, as in `Call.urgent = true`"
+            yield Diagnostic("a test in a policy must name what it reads", atom.span, hint)
 
 
 def _heads_that_never_match(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:
