@@ -368,8 +368,11 @@ class Monitor:
         earlier: list[Tool] = []
         for number, (tool, ready) in list(self.pending.items()):
             if ready and not any(map(tool.reply_follows, earlier)):
-                del self.pending[number]
-                yield from self._take_in(tool, Entry("receive", ready))
+                self.pending[number] = Pending(tool)  # a session that is saved during a look-up still awaits it
+                try:
+                    yield from self._take_in(tool, Entry("receive", ready))
+                finally:
+                    del self.pending[number]
             else:
                 earlier.append(tool)
 

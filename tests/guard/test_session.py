@@ -226,6 +226,18 @@ def test_errors_in_a_policy(policy, rules, words):
         policy(rules)
 
 
+def test_a_session_that_is_saved_while_a_result_needs_a_look_up_still_awaits_that_result(policy, shop):
+    rules = """refund_reply(shop, self, ok, _) causes refunded if order("o1", _).
+    tell refund(self, shop, _) if not refunded."""
+    guard, texts = planner.Guard(policy(rules)), []
+    session = guard.session(call=lambda *request: texts.append(session.save()) or shop(*request))
+    asyncio.run(session.arecord(decision := session.check("refund", REFUND), "done"))
+    restored = guard.restore(texts[0], call=shop)
+    assert restored.check("refund", REFUND).verdict == "undecided"
+    restored.record(decision, "done")
+    assert restored.check("refund", REFUND).verdict == "denied"
+
+
 def test_a_session_that_was_saved_in_format_1_still_opens():
     guard = planner.Guard(SAMPLES / "policy.dylog")
     session = guard.restore((SAMPLES / "session-1.json").read_text())
