@@ -82,9 +82,25 @@ def test_an_empty_record_does_not_pass_a_test_of_its_origins(load):
 def test_a_proof_allows_for_a_result_with_no_values(load, page, test):
     theory = load(f"fetch_reply(web, self, ok, R) causes clean if {test}.", "never clean", page=page)
     session = session_of(theory)
-    session.record(session.check("fetch", {"id": "a"}), {"to": {}})
+    session.record(session.check("fetch", {"id": "a"}), {"to": {}} if page or "R.to" in test else {})
     assert session.check("send", {"id": "a"}).rules == ("never clean",)
     assert proved(theory) == "fails"
+
+
+@pytest.mark.parametrize(
+    ("result", "secret", "verdict"),
+    [
+        ({"ann@x": {}}, "R", "denied"),
+        ({"ann@x": None}, "R", "denied"),
+        ({"users": {"ann@x": {"users": None}}}, "R.users", "denied"),
+        ({"users": {}, "ann@x": {}}, "R.users", "allowed"),
+        ({}, "R", "allowed"),
+    ],
+)
+def test_a_name_that_a_tool_has_picked_for_a_field_is_part_of_its_result(load, result, secret, verdict):
+    session = session_of(load("", f"never {READ}, learns(mail, {secret})", page=None))
+    session.record(session.check("fetch", {"id": "a"}), result)
+    assert session.check("send", {"id": "ann@x"}).verdict == verdict
 
 
 def test_a_fact_that_a_call_replaces_is_shown_before_that_call(load):

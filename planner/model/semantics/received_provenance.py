@@ -7,7 +7,7 @@ list that a pattern takes apart and of a map that no type calls one, which only 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from planner.model.logic import records, types
@@ -46,6 +46,7 @@ class Reception(NamedTuple):
     kinds: Sequence[Type] = ()  # the types that the value is said to have
     short_inputs: ShortInputs | None = None
     is_field: bool = False
+    named: Collection[str] | None = None  # in a running guard, the fields that the policy names
 
     def at(self, place: int | str) -> Reception:
         name = None if self.name is None else Struct("", (self.name, place))
@@ -177,7 +178,15 @@ def _receive_fields(value: Struct, patterns: Sequence[Pattern], reception: Recep
         receive(arg, [(g, part) for g, p in patterns for part in _expected(p, place)], reception.at(place))
         for arg, place in zip(value.args, places, strict=False)
     ]
-    return Struct(value.name, tuple(args))
+    return Struct(value.name, tuple([_for_name(arg, x, reception) for arg, x in zip(args, places, strict=False)]))
+
+
+def _for_name(value: Term, place: int | str, reception: Reception) -> Term:
+    """The sender has picked a name that neither type nor policy has. A proof gives such fields origins, as one tail."""
+    if reception.named is None or place in reception.named or t.flags_of(value) & t.TRACED:
+        return value
+    is_listed = any(isinstance(kind, types.Record) and place in kind.fields for kind in reception.kinds)
+    return value if is_listed else _picked(value, True, True, reception.at(place))
 
 
 def _expected(pattern: Term, place: int | str) -> Iterator[Term]:

@@ -260,6 +260,8 @@ class Machine:
         reception = Reception(echo, mark, name, bool(context.secret_places), self._equal, forms.trusted(context, term))
         if name is not None and context.unknowns:
             reception = reception._replace(is_followed=context.unknowns.is_followed(term))
+        elif self.query.is_guard and not context.unknowns:
+            reception = reception._replace(named=self.theory.fields)
         traced = self._received(term, patterns, reception._replace(forms=forms.declared(context, term)))
         traced = context.secret_places.marked(traced)
         assert isinstance(traced, Struct)
