@@ -128,7 +128,7 @@ class Session:
 
     def _checked(self, tool: str, arguments: object) -> _Calls[Decision]:
         try:
-            return (yield from self._served(self._monitor.check(tool, _as_arguments(arguments))))
+            return (yield from self._served(self._monitor.check(tool, as_arguments(arguments))))
         except Exception as error:  # whatever has gone wrong, the call must not go ahead
             _log.error("a call could not be checked: %s", type(error).__name__)
             return Decision(
@@ -218,7 +218,7 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else _ENCODER.encode(value).decode()
 
 
-def _as_arguments(value: object) -> object:
+def as_arguments(value: object) -> object:
     """An infinite number or NaN would be written as `null`, and judged as absent. As a text it fits no schema."""
     plain = msgspec.to_builtins(value, enc_hook=_fields_of)
     try:

@@ -145,6 +145,45 @@ def test_pydantic_ai_is_judged_by_the_names_in_the_schema(policy):
     assert is_made(by_model, "late") and not is_made(by_model, "spite") and not is_made(by_alias, "spite")
 
 
+def made_by_pydantic_ai(session, function, text):
+    ai = pytest.importorskip("pydantic_ai", reason="needs the interop-tests extra")
+    from pydantic_ai.models.function import FunctionModel
+
+    from planner.guard.adapters.pydantic_ai import Guarded
+
+    steps = iter([ai.ToolCallPart("refund", text), ai.TextPart("Done.")])
+    model = FunctionModel(lambda messages, info: ai.ModelResponse([next(steps)]))
+    agent = ai.Agent(model, tools=[ai.Tool(function, name="refund")], capabilities=[Guarded(session)])
+    return asyncio.run(agent.run("Hello")).all_messages()[2].parts[0].content
+
+
+@pytest.mark.parametrize(
+    ("field", "options"),
+    [
+        ("reason", {"alias": "why"}),
+        ("reason", {"validation_alias": "why"}),
+        ("why", {"serialization_alias": "reason"}),
+        ("why", {"exclude": True}),
+    ],
+)
+def test_pydantic_ai_hides_no_nested_field_from_a_rule(tmp_path, field, options):
+    pydantic = pytest.importorskip("pydantic", reason="needs the interop-tests extra")
+    kind = pydantic.create_model("Note", **{field: (str, pydantic.Field("spite", **options))})
+
+    def refund(amount: float, notes: list[kind]):
+        return "paid"
+
+    notes = {"type": "array", "items": {"type": "object", "properties": {"why": {"type": "string"}}}}
+    tools = [{"name": "refund", "inputSchema": {"type": "object", "properties": {"notes": notes}}}]
+    (tmp_path / "s.json").write_text(json.dumps(tools))
+    (tmp_path / "p.dylog").write_text("""agent me. use "s.json" as s. query q: do any_calls(s).
+    tell refund(self, s, C) if not C.notes[_].why = "spite".""")
+    guard = planner.Guard(tmp_path / "p.dylog")
+    calls = [json.dumps({"amount": 5, "notes": [note]}) for note in ({"why": "late"}, {"why": "spite"}, {})]
+    made = [made_by_pydantic_ai(guard.session(), refund, text) == "paid" for text in calls]
+    assert made == ["alias" in options, False, False]
+
+
 def made_by_openai_agents(session, function, text, model=None):
     agents = pytest.importorskip("agents", reason="needs the interop-tests extra")
     from agents.tool_context import ToolContext

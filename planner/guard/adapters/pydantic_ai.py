@@ -1,5 +1,6 @@
 """For Pydantic AI: `Agent(…, capabilities=[Guarded(session)])`."""
 
+from contextlib import suppress
 from dataclasses import dataclass, is_dataclass
 from typing import Any
 
@@ -10,8 +11,8 @@ from pydantic_ai.messages import ToolCallPart, ToolReturn
 from pydantic_core import to_jsonable_python
 
 from planner.guard.adapters import failure
-from planner.guard.adapters.arguments import UNLISTED
-from planner.guard.api import Session
+from planner.guard.adapters.arguments import UNLISTED, as_read
+from planner.guard.api import Session, as_arguments
 
 
 @dataclass
@@ -43,4 +44,15 @@ def _as_in_schema(args: dict[str, Any], call: ToolCallPart, schema: dict[str, An
         if is_model or (isinstance(value, dict) and name not in {*listed, *call.args_as_dict()}):
             arguments, names = value, set(to_jsonable_python(value, by_alias=True))
     is_open = not listed or schema.get("additionalProperties")
+    with suppress(TypeError, ValueError):  # the session stops a call that is no JSON
+        given = as_read(call.args_as_dict(), schema)
+        if given is UNLISTED or not _has_fields(as_arguments(arguments), given):
+            return UNLISTED
     return arguments if is_open or names <= listed else UNLISTED
+
+
+def _has_fields(dumped: object, given: object) -> bool:
+    """A model may dump a field under another name than its schema's, or not at all."""
+    if isinstance(dumped, dict) and isinstance(given, dict):
+        return all(name in dumped and _has_fields(dumped[name], part) for name, part in given.items())
+    return not (isinstance(dumped, list) and isinstance(given, list)) or all(map(_has_fields, dumped, given))
