@@ -105,7 +105,7 @@ class StateTemplate(NamedTuple):
         facts = [fact for family, bucket in buckets.items() if family not in untouched for fact in bucket.facts]
         return StateTemplate(
             tuple([substitute(goal, variable, leaf) for goal in point.threads]),
-            Cursor(cursor.node, tuple([substitute(value, variable) for value in cursor.values])),
+            Cursor(cursor.node, tuple([substitute(value, variable, leaf) for value in cursor.values])),
             tuple([substitute(fact, leaf) for fact in facts if keeps(fact)]),
             tuple(untouched),
             point.serial,
