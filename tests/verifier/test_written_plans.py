@@ -152,3 +152,18 @@ def test_a_proof_counts_on_no_other_solution_of_a_guard_than_a_run_takes(first, 
     [last] = start.step(Event("send", start.interpreter.act(start.at, start.cursor).term))
     assert last.settles(plan.query.properties[1])
     assert verdicts(plan)[1] != "holds"
+
+
+@pytest.mark.parametrize(
+    ("first", "sent", "verdict"),
+    [("$age", "$age, 2", "holds"), ("$age", "$age, $age", "fails"), ("2", "2, $age", "fails")],
+)
+def test_each_part_of_what_a_plan_sends_has_origins_of_its_own(first, sent, verdict):
+    text = f"""{RATING} query q: do ?N in 1..3; rate(self, shop, pair({first}, N))
+        never done(rate(self, shop, pair(_, N))), learns(shop, N), N > 0."""
+    assert verdicts(plan_of(text, act(f"rate(me, shop, pair({sent}))", 1), END))[1] == verdict
+
+
+def test_a_planned_act_derives_from_each_offer_that_fits_whatever_its_form():
+    text = f"""{RATING} query q: do rate(self, shop, $ages) | rate(self, shop, [$age]) never learns(shop, $age)."""
+    assert verdicts(plan_of(text, act("rate(me, shop, $ages)", 1), END)) == ["holds", "fails"]

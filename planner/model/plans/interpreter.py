@@ -176,21 +176,33 @@ def _merge(term: Term, other: Term, guard: Guard) -> Term:
         term = provenance.inherit(
             Struct(a.name, tuple([_merge(x, y, guard) for x, y in zip(a.args, b.args, strict=True)])), term
         )
+    else:  # a list of unknown length may equal one that is written out
+        term = provenance.trace(term, via=provenance.only_if(guard, provenance.origins_of(b)))
     if isinstance(other, t.Traced):
         term = provenance.trace(term, provenance.only_if(guard, other.own), provenance.only_if(guard, other.via))
     return term
 
 
-def _derived_from(term: Term, written: Term) -> Term:
-    """A plan may pick one of the protocol's constants by writing an input or a received value in its place."""
-    known = dict(provenance.origins_of(term))
-    more = [(origin, g) for origin, g in provenance.origins_of(written) if known.get(origin) not in (True, g)]
-    if not more:
+def _derived_from(term: Term, written: Term, known: t.Origins = ()) -> Term:
+    """A plan may pick one of the protocol's constants by writing an input or a received value in its place.
+
+    Each part counts by itself, since a receiver may pass on only that part. It has the `known` origins of its whole.
+    """
+    if term is written or not t.flags_of(written) & t.TRACED:
         return term
-    bare = t.peel(term)
-    if isinstance(bare, Struct) and isinstance(written, Struct) and bare.key == written.key and bare.name != t.MAYBE:
-        return provenance.inherit(Struct(bare.name, tuple(map(_derived_from, bare.args, written.args))), term)
+    bare, source = t.peel(term), t.peel(written)
+    known = provenance.union([*known, *_at_root(term)])
+    if isinstance(bare, Struct) and isinstance(source, Struct) and bare.key == source.key and bare.name != t.MAYBE:
+        args = tuple([_derived_from(a, b, known) for a, b in zip(bare.args, source.args, strict=True)])
+        term, wanted = provenance.inherit(Struct(bare.name, args), term), _at_root(written)
+    else:
+        known, wanted = provenance.union([*known, *provenance.origins_of(term)]), provenance.origins_of(written)
+    more = [(origin, g) for origin, g in wanted if dict(known).get(origin) not in (True, g)]
     return provenance.trace(term, via=tuple(more)) if t.is_ground(term) else term
+
+
+def _at_root(term: Term) -> t.Origins:
+    return provenance.origins_of(provenance.inherit(t.NIL, term))
 
 
 def _same_outputs(term: Term, offered: Term) -> bool:
