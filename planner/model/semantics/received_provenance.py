@@ -117,7 +117,8 @@ def _listed(value: Term, takes: Guard, pattern: Term, reception: Reception) -> l
     """
     found: list[tuple[Guard, Traced]] = []
     rest = _written_type(pattern)
-    if isinstance(rest, Struct) and rest.name in (t.LIST_OF, t.MAP_OF) and value is not t.NULL:
+    wholes = (t.LIST_OF, t.MAP_OF, t.RECORD_OF) if is_unknown(value) else (t.LIST_OF, t.MAP_OF)
+    if isinstance(rest, Struct) and rest.name in wholes and value is not t.NULL:
         lists = [part for part in _type_parts(rest) if is_cell(t.peel(part))]
         return [(takes, Traced(value, (), origins)) for part in lists if (origins := provenance.origins_of(part))]
     while t.flags_of(rest) & t.TRACED and isinstance(cell := t.peel(rest), Struct) and cell.name == t.CONS:

@@ -319,6 +319,24 @@ def test_what_a_role_has_told_is_not_fresh_wherever_its_peer_got_it(common, valu
     assert answer("", a, f"query q: do m(a, self, _); {value}; m(self, a, V).", common) == verdict
 
 
+@pytest.mark.parametrize(
+    ("told", "reply", "verdict"),
+    [("$z", "$z[0].s", "fails"), ("$z[0].s", "$z", "fails"), ("$z[0].u", "$z[0].s", "holds")],
+)
+def test_a_part_of_what_a_role_has_told_is_not_fresh(told, reply, verdict):
+    a, b = (
+        f"query q: do m(self, b, {told}); m(b, self, _: fresh any).",
+        f"query q: do m(a, self, _); m(self, a, {reply}).",
+    )
+    assert answer("", a, b, "input z: list of {s: int, u: int}.") == verdict
+
+
+@pytest.mark.parametrize("kind", ["map of int", "{s: int}"])
+def test_a_field_that_is_picked_from_a_list_derives_from_the_item(kind):
+    b = "input x: int. query q: do m(a, self, R: {s: [$x]}); m(self, spy, R.s)."
+    assert answer("never learns(spy, $x)", f"input r: {kind}. query q: do m(self, b, $r).", b) == "fails"
+
+
 def test_the_sender_of_an_empty_message_proves_nothing_by_an_assumed_echo():
     a = "input x: int. query q: do m(self, b, $x); k(W, self); m(self, spy, W) goal learns(spy, $x)."
     b = "query q: do m(a, self, V); ?came_from(a, V); k(self, a)."

@@ -253,7 +253,7 @@ class DataFlow:
         for fits, place, env in places:
             value = t.NIL if fits is False else context.resolve(place, env)
             pairs = product(provenance.origins_of(value), ours)
-            derives = any_of([all_of([g, h, context.unify(a, b, {})]) for (a, g), (b, h) in pairs if b])
+            derives = any_of([all_of([g, h, _overlap(context, a, b)]) for (a, g), (b, h) in pairs if b])
             if (echoed := both(fits, derives)) is not False:
                 yield value, echoed
 
@@ -295,6 +295,13 @@ def first_with_input(roles: Sequence[Problem], who: int, name: str) -> int:
         return who
     texts = [role.theory.system and role.theory.system.span.source.text for role in roles]
     return texts.index(system.span.source.text)
+
+
+def _overlap(context: Context, a: Struct, b: Struct) -> Guard:
+    """Whether one origin is the other, or a part of it. To be some item of a list is not yet to share a field."""
+    if a.name != b.name or provenance.EACH in (a.args[-1], b.args[-1]):
+        return False
+    return all_of([context.unify(x, y, {}) for x, y in zip(a.args, b.args, strict=False)])
 
 
 def _marked(context: Context, term: Term, held: Sequence[tuple[Guard, Struct, bool]]) -> Term:
