@@ -275,3 +275,38 @@ def test_a_name_that_stands_in_a_table_or_among_unknown_items_is_still_that_name
 def test_a_value_that_is_partly_unknown_is_the_belief_that_the_real_one_is(steps):
     spec = f"{SPEC} local gain(_). gain(X) causes X."
     assert verdict(spec, f"{steps} then out(self, bob, 1) end", "never done(out(self, bob, 1))").verdict != "holds"
+
+
+@pytest.mark.parametrize("kind", ["{sku: text}", "any"])
+@pytest.mark.parametrize(
+    ("laws", "denial"),
+    [
+        ("one held(_). got(_, self, R) causes held(R).", '-held({sku: "a"})'),
+        ("initially -held(_). got(_, self, R) causes held(R).", '-held({sku: "a"})'),
+        ("", '-done(got(ann, self, {sku: "a"}))'),
+    ],
+)
+def test_a_denied_record_pattern_speaks_of_all_the_records_that_fit(laws, denial, kind):
+    program, fits = f"got(ann, self, R: {kind})", 'done(got(_, _, {sku: "a"}))'
+    assert verdict(SPEC + laws, program, f"never {fits}, {denial}").verdict == "holds"
+    assert verdict(SPEC + laws, program, f"goal {denial}").verdict == "fails"
+    assert verdict(SPEC + laws, program, f"goal {fits} or {denial}").verdict == "holds"
+
+
+@pytest.mark.parametrize("law", ["causes", "may cause"])
+@pytest.mark.parametrize(("known", "expected"), [("", "fails"), ("initially -low({n: 1}).", "holds")])
+def test_a_law_s_condition_about_a_written_record_can_be_unknown(law, known, expected):
+    laws = f"initially -overdrawn. {known} out(self, _, _) {law} overdrawn if low({{n: 1}})."
+    assert verdict(SPEC + laws, "out(self, bob, 1)", "always -overdrawn").verdict == expected
+
+
+@pytest.mark.parametrize(
+    ("rest", "claim"),
+    [
+        ("skip", "goal learns(bob, $code)"),
+        ("if not learns(bob, $code) then out(self, cy, 1) end", "never done(out(_, cy, _))"),
+    ],
+)
+def test_an_untyped_reply_need_not_echo_anything(rest, claim):
+    program = f"out(self, ann, $code); got(ann, self, R); out(self, bob, R); {rest}"
+    assert verdict(SPEC, program, claim).verdict == "fails"

@@ -167,3 +167,12 @@ def test_an_untyped_party_is_taken_on_trust_unless_it_came_as_a_sender():
     for found in (report(relay), planning(relay).report, composed):
         assert trusted(found) == [f"{expected} one agent, and not a list"]
     assert trusted(report("vouch(Who, self); vouch(self, Who)")) == []
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "expected"),
+    [("at(X: 1..2, a) | at(1, X: [a, b])", {"fails", "unknown"}), ("at(X: 1..2) | at(X: 3..4) | at(0)", {"holds"})],
+)
+def test_an_action_is_filled_in_by_the_outcome_that_came(outcomes, expected):
+    found = report("find(X) never done(find(b))", f"local find(_). find(X) senses {outcomes}. other(b).")
+    assert found.properties[1].verdict in expected

@@ -297,9 +297,10 @@ class ConditionEvaluator:
     def _holds(self, written: Term, env: Env, doubting: bool) -> Solutions:
         belief = self.context.resolve(written, env)
         unbound = t.variables(belief)
-        if doubting and not unbound:
+        if doubting and t.is_ground(exact := records.as_value(belief)):
             self.doubted += 1
-            return when(self._is_not_refuted(belief), env)
+            fits = bool(unbound) and self.context.some(len(self.context.variables), self.believes(belief, {}, False))
+            return when(either(self._is_not_refuted(exact), fits), env)
         if all(var.name == "_" and var.index > 0 for var in unbound):  # nobody reads what these bind
             return when(total(self.believes(belief, {}, binding=False)), env)
         return self._looked_up(self.believes(belief, env), belief, env)
@@ -441,7 +442,7 @@ class ConditionEvaluator:
 
     def _only_new(self, pattern: Term, env: Env, bound: Env) -> Env:
         """Keeps the bindings of the pattern's variables, and none of those of what it was matched with."""
-        return env | {var: self.context.resolve(var, bound) for var in t.variables(pattern)}
+        return env | {var: self.context.resolve(var, bound) for var in t.variables(pattern) if var in bound}
 
     def present(self, fact: Term) -> Guard:
         assert isinstance(fact, Struct)

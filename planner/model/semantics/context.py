@@ -8,18 +8,23 @@ from functools import cached_property
 from planner.model.ast.agent_rules import as_clauses
 from planner.model.ast.theory import (
     DONE,
+    And,
     Condition,
     Counted,
     Flow,
     For,
     If,
+    Not,
     Occurs,
+    Or,
     Program,
+    Property,
     Query,
     Rule,
     Step,
     Test,
     Theory,
+    Unmet,
     While,
     atoms,
     own_terms,
@@ -107,6 +112,8 @@ class TrackedHistory:
         subjects = [flow.subject for flow in flows if flow.relation == "learns"]
         claimed = {atom for claim in query.properties for atom in atoms(claim.condition)}
         self.tested = {flow for flow in flows if flow not in claimed}  # what these bind may be sent on
+        # Whether a value with fewer origins can lead to a run that matters.
+        self.denies_flow = bool(self.tested) or any(map(_denies_flow, query.properties))
         self.senders = len(subjects) < len(flows)
         self.receptions = any(var.name != "_" for var in t.variables(*subjects))
         hidden = [p.hidden for p in query.properties if isinstance(p.hidden, Struct)]
@@ -126,6 +133,20 @@ class TrackedHistory:
         self.counted = {atom.key for atom in tested if isinstance(atom, Counted) and (cone is None or atom.key in cone)}
         if cone is not None:
             self.events, self.any_event = self.events & cone, False
+
+
+def _denies_flow(claim: Property) -> bool:
+    """Whether a `learns` or `came_from` that is false may help to break it, or to show a `sometimes`."""
+
+    def helps(condition: Condition | None, wanted: bool) -> bool:
+        if isinstance(condition, And | Or):
+            return any(helps(part, wanted) for part in condition.conditions)
+        if isinstance(condition, Not | Unmet):
+            return helps(condition.condition, not wanted)
+        is_exact = isinstance(condition, Flow) and claim.kind != "hides"
+        return not (is_exact and wanted) and any(isinstance(atom, Flow) for atom in atoms(condition))
+
+    return helps(claim.condition, claim.kind in ("never", "sometimes"))
 
 
 def private_as_data(theory: Theory) -> set[Key]:

@@ -119,8 +119,6 @@ def learns(evaluator: Evaluator, agent: Term, subject: Term, env: Env, through_v
     parts = t.subterms(subject) if t.flags_of(subject) & t.SYMBOLIC else ()
     if (unknowns := evaluator.context.unknowns) and any(map(is_summary, parts)):
         unknowns.take_apart()
-    if evaluator.context.needs.tested:
-        _allow_for_empty_record(evaluator.context, subject)
     identity = provenance.identity(subject)
     found = _learns_value(evaluator, agent, identity, env)
     is_value = provenance.any_counts(identity)
@@ -135,10 +133,10 @@ def learns(evaluator: Evaluator, agent: Term, subject: Term, env: Env, through_v
     return [(guard, bound) for guard, bound in found if guard is not False]
 
 
-def _allow_for_empty_record(context: Context, value: Term) -> None:
-    """A value with no type may be one, and then has no origins. A proof needs a case of its own for that."""
-    for part in t.subterms(value) if context.theory.has_json and t.flags_of(value) & t.SYMBOLIC else ():
-        if isinstance(part, Unknown) and is_untyped(part):
+def allow_for_no_origins(context: Context, picked: Term) -> None:
+    """A value with no type may be an empty record, which has none. A proof needs a case of its own for that."""
+    for part in t.subterms(picked) if context.theory.has_json and t.flags_of(picked) & t.SYMBOLIC else ():
+        if isinstance(part, Unknown) and is_untyped(part) and not types.is_sender(part):
             context.note_shape(part, types.ANY_RECORD)
 
 
@@ -189,7 +187,7 @@ def _learns_fluent(evaluator: Evaluator, agent: Term, fluent: Struct, env: Env) 
     found += evaluator.lookup(Struct(LAPSED, (agent, fluent)), env)
     # Every instance that a step has touched is on record, so one that none has touched speaks for the rest.
     generic = with_fresh_constants(Struct("", (agent, fluent)), env)
-    generic |= {tail: records.record({t.ANY_OTHER: generic[tail]}) for tail in records.tails(fluent)}
+    generic |= {tail: records.record({t.ANY_OTHER: t.TRUE}) for tail in records.tails(fluent)}
     knows = negate(is_ignorant(evaluator, context.resolve(agent, generic), context.resolve(fluent, generic)))
     context.met_generic |= knows is not False and len(generic) > len(env)
     return [*found, (knows, generic)]
@@ -203,7 +201,6 @@ def is_ignorant(evaluator: Evaluator, agent: Term, fluent: Term) -> Guard:
 def came_from(evaluator: Evaluator, agent: Term, value: Term, env: Env) -> Solutions:
     if isinstance(peel(value), t.Var):
         raise Unbound(value)
-    _allow_for_empty_record(evaluator.context, value)
     return [
         (joint, bound)
         for origin, counts in provenance.origins_of(value)

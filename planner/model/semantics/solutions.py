@@ -2,6 +2,7 @@
 
 from typing import TypeAlias
 
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both
 from planner.model.logic.terms import Struct, Term, Var
@@ -26,5 +27,9 @@ def under(guard: Guard, solutions: Solutions) -> Solutions:
 
 
 def with_fresh_constants(term: Term, env: Env) -> Env:
-    """Binds each variable of a resolved term to a term unlike any other, which stands for all that were never named."""
-    return env | {var: Struct(t.ANY_OTHER, (var.name, var.index)) for var in t.variables(term)}
+    """Binds each variable of a resolved term to a term unlike any other, which stands for all that were never named.
+
+    A record's further fields stay open, so that what speaks against any record with the written ones counts.
+    """
+    tails = records.tails(term)
+    return env | {var: Struct(t.ANY_OTHER, (var.name, var.index)) for var in t.variables(term) if var not in tails}

@@ -14,6 +14,7 @@ from planner.model.logic.terms import Struct, Term, Type, Var
 from planner.model.semantics.context import Context
 from planner.model.semantics.data import record_matching
 from planner.model.semantics.received_provenance import Trust
+from planner.model.semantics.solutions import Env
 from planner.model.semantics.unification import EvaluationError
 
 Form = Sequence[Type]
@@ -114,7 +115,9 @@ def declared(context: Context, message: Struct) -> list[Form]:
 def trusted(context: Context, message: Struct) -> list[Trust]:
     found: list[Trust] = []
     for law in context.theory.fresh.get(message.key, ()):
-        if (applies := context.match_head(law.head, message, {})) is not False:
+        if (applies := context.match_head(law.head, message, env := Env())) is not False:
+            for value in law.values if context.needs.denies_flow else ():
+                context.resolve(value, env)  # a proof must follow the field, which may be the only one
             paths = map(records.path_of, law.values)
             found += [(applies, (law.head.args.index(root), *names)) for root, names in paths]
     return found

@@ -8,11 +8,13 @@ those values would have had.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from fractions import Fraction
 from functools import cache
 
 from planner.model.ast import lookups
 from planner.model.ast.theory import REST, Belief, Condition, Effect, Query, Theory
-from planner.model.diagnostics import DylogError
+from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term
@@ -196,6 +198,8 @@ class Machine:
         if admitted is not True:
             made = [change._replace(guard=both(change.guard, admitted)) for change in made]
             threads = {goal: joint for goal, alive in threads.items() if (joint := both(alive, admitted)) is not False}
+        if self.context.unknowns and self.query.minimize_cost:
+            self._note_priced_shapes(event)
         store = point.store.draft()
         if event.kind == "send":
             made += self._tell(store, event)
@@ -224,6 +228,16 @@ class Machine:
         if self.context.needs.receptions and event.kind in ("receive", "sense") and isinstance(serial, int):
             serial += 1
         return self._arrive(Point(threads, store.finish(), serial), event, made, faults)
+
+    def _note_priced_shapes(self, event: Event) -> None:
+        """Costs and chances are read off the finished graph, too late to give an untyped value the cases they need."""
+        context = self.context
+        for cost in [cost for cost in self.theory.costs if cost.head.key == event.term.key]:
+            with context.faults.collecting([]), suppress(EvaluationError, Undecided):
+                if context.match_head(cost.head, event.term, env := Env()) and not isinstance(cost.amount, Fraction):
+                    context.resolve(cost.amount, env)
+        for law in self.theory.chances if event.kind in ("receive", "sense") else ():
+            context.unify(context.resolve(law.outcome, {}), event.outcome or event.term, {})
 
     def _note_unmet(self, before: ConditionEvaluator, store: Store, event: Struct, admitted: Guard) -> None:
         """Records which `before` properties this event breaks, in place of those that the last one did."""
@@ -280,6 +294,8 @@ class Machine:
         """A real run spares itself the walk through a large value if there is no origin to give."""
         if self.context.short_inputs:
             reception = reception._replace(short_inputs=self.context.short_inputs)
+        if self.context.needs.denies_flow:
+            information_flow.allow_for_no_origins(self.context, value)
         is_followed = self.context.unknowns or reception.mark or reception.name is not None
         if is_followed or any(t.flags_of(pattern) & t.TRACED for _, pattern in patterns) or reception.echo():
             return receive(value, patterns, reception)
@@ -308,14 +324,14 @@ class Machine:
         traced = context.secret_places.marked(traced)
         advanced: list[tuple[Guard, Term, Env]] = []
         made: list[Change] = []
-        action = event.term
+        filled: list[tuple[Guard, Term, Struct]] = []
         for guard, act, outcome, env in takers:
             if traced is not sensed:
                 env.clear()
                 context.unify(outcome, traced, env)
             advanced.append((guard, act.rest, env))
-            if not t.is_ground(action) and t.plain(act.term) is t.plain(event.term):
-                action = _as_struct(context.resolve(event.term, env))
+            if not t.is_ground(event.term) and t.plain(act.term) is t.plain(event.term):
+                filled.append((guard, outcome, _as_struct(context.resolve(event.term, env))))
             for other in act.outcomes:
                 with context.faults.where(guard):
                     denied = context.resolve(other, env)
@@ -323,6 +339,7 @@ class Machine:
                         differs = unless(guard, context.unify(denied, sensed, {}))
                         made += changes(context, differs, t.deny(denied), True, act.law or act.span)
         span = takers[0][1].law if takers else None
+        action = _first_filled(filled, sensed) if filled else event.term
         if not clock.is_reading(self.theory, action):
             made = ground_changes(context, True, traced, True, span or self.query.span) + made
         action = _as_struct(t.rename(action, lambda _: BLANK))
@@ -399,6 +416,16 @@ class Machine:
             split = [case for g, old in cases for case in ((both(g, fits), (*old, *replies)), (unless(g, fits), old))]
             cases = [case for case in split if case[0] is not False]
         return [case for case in cases if case[1]]
+
+
+def _first_filled(filled: Sequence[tuple[Guard, Term, Struct]], sensed: Term) -> Struct:
+    """The action as the first outcome that fits fills it in. A proof gives up where it cannot tell which that is."""
+    fits, _, action = next((each for each in filled if t.is_ground(each[2])), filled[-1])
+    for _, outcome, other in filled if fits is not True else ():
+        is_own_case = t.flags_of(sensed) and not t.flags_of(outcome)  # an outcome that is written out has its own edge
+        if t.plain(other) is not t.plain(action) and not is_own_case:
+            raise Undecided(f"what `{action.name}` senses may fit two of its outcomes; give them different names")
+    return action
 
 
 def _as_struct(term: Term) -> Struct:

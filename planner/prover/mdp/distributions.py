@@ -15,8 +15,10 @@ from typing import NamedTuple
 
 from planner.model.ast.theory import Chance
 from planner.model.diagnostics import Diagnostic
+from planner.model.logic import records
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, both, negate, walk
+from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, assuming, both, negate, walk
+from planner.model.logic.places import all_conjuncts
 from planner.model.logic.terms import Term, show
 from planner.symbolic.cfa.graph import Edge, Graph, Option
 from planner.symbolic.cfa.symbolic_values import unknowns_in
@@ -117,16 +119,24 @@ def _instances(graph: Graph, edge: Edge) -> Iterator[tuple[Case, Instance]]:
 def _small(graph: Graph, edge: Edge) -> dict[Symbol, list[Sum]]:
     assert edge.choice is not None
     found: dict[Symbol, list[Sum]] = {}
+    given = all_of([records.is_given(part) for part in t.subterms(edge.choice.value) if records.is_maybe(part)])
+    domain = assuming(given).guard(edge.choice.domain)
     for leaf in unknowns_in(edge.choice.value):
         pick = leaf.value.terms[0][0]
         if pick in edge.picks and (names := leaf.type.members):
             found[pick] = [graph.values.code(name) for name in names if isinstance(name, str | t.Struct)]
-        elif pick in edge.picks and leaf.type.is_integer:
-            listed = [
-                part.sum for part in walk([edge.choice.domain]) if part.op == "=" and part.sum.terms == ((pick, 1),)
-            ]
+        elif pick in edge.picks and leaf.type.is_numeric:
             low, high = graph.values.bounds.get(pick, (0, -1))
             numbers = range(low, high + 1) if high - low < SMALL_TYPE else ()
-            found[pick] = list(map(Sum.of, dict.fromkeys([*numbers, *[-total.constant for total in listed]])))
+            found[pick] = list(map(Sum.of, numbers or _listed(pick, domain)))
     found = {pick: values for pick, values in found.items() if 0 < len(values) <= SMALL_TYPE}
     return found if prod(map(len, found.values())) <= _MAX_VALUES else {}
+
+
+def _listed(pick: Symbol, domain: Guard) -> list[int]:
+    """The numbers outside which the domain has no value for the pick, if it lists them."""
+    for part in all_conjuncts(domain):
+        tests = [test for test in walk([part]) if test.op not in ("or", "symbol")]
+        if tests and all(test.op == "=" and test.sum.terms == ((pick, 1),) for test in tests):
+            return list(dict.fromkeys([-test.sum.constant for test in tests]))
+    return []

@@ -280,7 +280,7 @@ class SymbolicValues(ValueCodes):
         if context and context.watched:
             names += [name for name, part in kind.fields.items() if lists_a_fluent(context, part)]
         names += [shape[0].removeprefix(A_FIELD) for shape in self.shapes.get(tail, ()) if isinstance(shape, tuple)]
-        if context and (context.needs.senders or context.needs.tested):  # a tail has origins, and an empty record none
+        if context and context.needs.denies_flow:  # a tail has origins, and an empty record none
             names += [name for name in kind.required if isinstance(kind.part(name), types.Record)]
         if self._fresh_fields.issuperset(set(kind.required).difference(names, known)):
             names += kind.required  # a tail may echo, so it cannot stand for trusted fields alone

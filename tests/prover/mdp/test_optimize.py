@@ -181,3 +181,26 @@ def test_random_processes_against_every_policy(seed):
     costs = [cost for policy in itertools.product(*process.values()) if (cost := exact_cost(policy)) is not None]
     assert (planning.expected_cost, planning.reason) == (pytest.approx(float(min(costs))), None)
     assert sum(odds.least for odds in planning.chances) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("laws", "price", "cost"),
+    [
+        ("take(self, _, 3) costs 9.", "P", 9),
+        ("take(self, _, {net: 3}) costs 9.", "P", 9),
+        ("take(self, _, net(3)) costs 9. chance offer(_, self, net(3)) is 0.5.", "P", 4.5),
+        ("take(self, _, P) costs P.", "P: [0.5, 1.5, 4]", 2),
+        ("take(self, _, 3) costs 9.", "P: [1, 3] or null", 3),
+    ],
+)
+def test_a_cost_is_met_by_a_value_of_any_type(laws, price, cost):
+    program = f"offer(bob, self, {price}); take(self, bob, P)"
+    assert planned(f"{laws} query q: do {program} minimize cost.").expected_cost == cost
+
+
+def test_a_wide_type_is_not_taken_for_the_values_that_it_leaves_out():
+    planning = planned("""
+        message reply(From, To, Status: [200], Body: text). message reply(From, To, Status: 100..599, Body: int).
+        chance reply(_, self, 200, _) is 0.75. no(self, _) costs 8.
+        query q: do reply(bob, self, S, _); if S != 200 then no(self, bob) end minimize cost.""")
+    assert planning.expected_cost == 2
