@@ -12,6 +12,7 @@ from planner.analysis import planfile
 from planner.analysis.load import System, distinct, load_spec
 from planner.analysis.soundness import executor_bounds, report
 from planner.importers import arazzo
+from planner.importers.services import counted_without_id
 from planner.language import assumptions
 from planner.language.systems import IsSystem
 from planner.model.ast.theory import Property, Query, Theory
@@ -147,6 +148,11 @@ def _channels(roles: Sequence[Problem], mode: Mode) -> list[str]:
     return texts
 
 
+def _queries(role: Problem, mode: Mode) -> list[Query]:
+    """The role's own, and one for what the system asks."""
+    return [role.query, *([replace(role.query, properties=mode.system.properties)] if mode.system else [])]
+
+
 def _trusted(roles: Sequence[Problem], mode: Mode, composition: Composition) -> tuple[Diagnostic, ...]:
     texts = _channels(roles, mode)
     if unconnected_peers := composition.unconnected_peers:
@@ -171,6 +177,7 @@ def _trusted(roles: Sequence[Problem], mode: Mode, composition: Composition) -> 
         texts.append("a lossy channel does not lose every one of endlessly many messages")
     bounds = [*executor_bounds.unread(composition.may_overflow), *executor_bounds.oversized(composition.sends)]
     bounds += executor_bounds.unfit_values(composition.sends)
+    bounds += distinct([item for role in roles for item in counted_without_id(role.theory, _queries(role, mode))])
     relied_on = roles if mode.system or composition.follows_data else roles[:1]
     own = [item for role in relied_on for item in assumptions(role.theory, role.query)]
     is_checked = mode.system and not composition.external_senders  # then only what is sensed is taken to be fresh

@@ -505,10 +505,16 @@ class Theory:
     # The `expects` laws of a policy's calls whose replies `any_calls` waits for by itself, between other steps.
     unawaited: Mapping[Key, Sequence[Expects]] = field(default_factory=dict)
     has_json: bool = False  # whether it has any form that came with records; only then is `null` Python's None
+    borrows_json: bool = False  # `has_json` is only for a proof with peers that have it, and not for a real run
     has_clock: bool = False  # whether `now` is the built-in one
     functions: Mapping[Key, Sequence[Belief]] = field(default_factory=dict)  # the patterns after `one`
     counted: frozenset[Key] = frozenset()  # the events whose occurrences some `count` or `sum` goes through
     system: System | None = None  # that of which this is one role
+
+    @property
+    def has_own_json(self) -> bool:
+        """Only then does a real run take a written text for a time, or `null` for no fluent."""
+        return self.has_json and not self.borrows_json
 
     def query(self, name: str | None = None) -> Query:
         """The query of that name or, with no name, the only one."""

@@ -224,7 +224,7 @@ class ConditionEvaluator:
 
     def _as_time(self, written: Term, other: Term) -> Term | None:
         """A text that is written in ISO 8601 stands for its time, where it is compared with one."""
-        time = read_time(written) if isinstance(written, str) and self.context.theory.has_json else None
+        time = read_time(written) if isinstance(written, str) and self.context.theory.has_own_json else None
         return time if time and t.is_ground(other) and self.context.has_type(other, types.TIME) else None
 
     def _remainder(self, compare: Compare, env: Env) -> Guard | None:
@@ -244,7 +244,7 @@ class ConditionEvaluator:
     def _member(self, item: Term, collection: Term, env: Env) -> Solutions:
         given, collection = unwrapped(collection)
         bare = peel(collection)
-        if bare is t.NULL and self.context.theory.has_json:
+        if bare is t.NULL:
             return []
         if (times := occurrences(item, collection)) is not None:
             return under(given, [(True, dict(env)) for _ in range(times)])

@@ -169,7 +169,7 @@ def _fluent_in(subject: Term, through_variable: bool) -> Term:
 
 def as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
     """Each fluent that a value may be, and when it is."""
-    if context.theory.has_json and (fluent is t.NULL or t.is_record(fluent)):
+    if t.is_record(fluent) or (fluent is t.NULL and context.theory.has_own_json):
         return []
     if records.is_maybe(fluent):
         given, value = record_matching.unwrapped(fluent)

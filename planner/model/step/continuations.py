@@ -439,7 +439,7 @@ def _for_step(
     elif parts := first_and_rest(evaluator.context, items):
         more, item, remaining = parts
     else:
-        evaluator.items(t.NIL if bare is t.NULL and evaluator.context.theory.has_json else items)
+        evaluator.items(t.NIL if bare is t.NULL else items)
         return [(True, close(evaluator, rest, {}))]
     body = code.push(loop.body, new_round(env) | {loop.variable: item}, code.push(loop, env, rest, 1, remaining))
     more = both(given, more)

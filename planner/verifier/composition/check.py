@@ -381,7 +381,10 @@ class Composition:
 def _with_one_vocabulary(roles: Sequence[Problem]) -> list[Problem]:
     """A role that writes no record and no type of list may still be sent one, and may read what another picks."""
     has_json, fields = any(r.theory.has_json for r in roles), frozenset().union(*[r.theory.fields for r in roles])
-    return [replace(role, theory=replace(role.theory, has_json=has_json, fields=fields)) for role in roles]
+    return [
+        replace(r, theory=replace(r.theory, has_json=has_json, borrows_json=not r.theory.has_json, fields=fields))
+        for r in roles
+    ]
 
 
 def _with_properties(role: Problem, properties: Sequence[Property]) -> Problem:

@@ -125,7 +125,7 @@ class Monitor:
         """That of an onlooker, who has every role's inputs and no belief."""
         assert self._system
         machines, flow = self.network.machines, self.network.flow
-        theory = replace(machines[0].theory, agent=Struct("system "), secrets=())
+        theory = replace(machines[0].theory, agent=Struct("system "), secrets=(), borrows_json=False)
         needs = TrackedHistory(theory, replace(machines[0].query, properties=self._system.properties))
         context = Context(theory, {}, needs, machines[0].context.unknowns)
         for who, machine in enumerate(machines):

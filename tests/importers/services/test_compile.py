@@ -155,6 +155,8 @@ def test_a_count_of_webhooks_with_no_delivery_id_is_warned_of_and_listed():
     theory = planner.load(spec(f"query q: do paid(psp, self, _); ping(psp, self, _) {claim}."))
     [warning] = theory.warnings
     assert warning.message.startswith("`paid` has no delivery id") and warning in planner.verify(theory).assumptions
+    peer = planner.load(text="agent other. query q: do skip.")
+    assert warning in planner.verify(theory, peers=[peer]).assumptions
 
 
 ARGUMENTS = record("id", id={"$ref": "#/$defs/Id"}) | {"$defs": {"Id": INTEGER}}

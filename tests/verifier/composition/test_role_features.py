@@ -3,8 +3,10 @@
 import pytest
 
 from planner.analysis.verify_roles import Peer, Search, verify_with
-from planner.language import load_text
+from planner.language import load_text, parse_term
 from planner.model.diagnostics import DylogError
+from planner.model.step.events import Event
+from planner.model.step.machine import Machine
 from tests.verifier.composition.composing import PATIENCE, compose, faults, roles_of, verified
 
 ACTS = "message m(From, To, X). message k(From, To). m(_, self, X) causes got(X)."
@@ -510,3 +512,32 @@ def test_a_wait_for_anyone_may_break_off_at_a_message_of_its_own_role(sender, ta
     a = f"input to: [a, u]. query q: do k(self, $to); k({sender}, self)."
     report = compose(ACTS, a=a, b="query q: do k(self, a).")
     assert [each.verdict for each in report.properties[2:4]] == [taken, "fails"]
+
+
+def plain_role(sent, then, declared=""):
+    """Only the sender writes a record, a time or their types."""
+    a = f"input x: {{l?: list of int}}. query q: do m(self, b, {sent})."
+    return compose(ACTS, b=f"{declared} query q: do m(a, self, X); {then} never done(k(self, u)).", a=a).properties[-1]
+
+
+@pytest.mark.parametrize(("declared", "verdict"), [("", "fails"), ("type moment = time.", "holds")])
+def test_a_role_reads_a_text_as_a_time_only_where_its_real_run_does(declared, verdict):
+    test = 'if X != "2025-01-31T00:00:00Z" then k(self, u) end'
+    assert plain_role("2025-01-31T00:00:00Z", test, declared).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("sent", "then"),
+    [
+        ("null", "for Y in X do k(self, u) end"),
+        ("null", "if 1 in X then k(self, u) end"),
+        ("{n: null}", "if learns(u, X) then k(self, u) end"),
+    ],
+)
+def test_a_role_that_writes_no_record_treats_an_empty_value_as_its_proof_does(sent, then):
+    assert plain_role(sent, then).verdict == "holds"
+    theory = load_text(f"agent b. {ACTS} query q: do m(a, self, X); {then}.")
+    machine = Machine(theory, theory.query(), {})
+    point, message = machine.start().point, parse_term(f"m(a, b, {sent})", theory.agent)
+    at = machine.options(machine.step(point, machine.options(point), Event("receive", message)).point)
+    assert (theory.has_json, at.can_end, at.acts) == (False, True, [])
