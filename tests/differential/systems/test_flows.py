@@ -83,7 +83,7 @@ def settled(roles, system, most):
             for role, needs in zip(roles, flow.histories(), strict=True)
         ]
         network = Network(roles, machines, flow, lambda _, p, *__: [ExternalValue(_instance(p))], Mode(system))
-        found |= {check for check, guard in _hits(network, ReadingAll(network, system), most) if guard is True}
+        found |= {check for check, guard in _hits(network, ReadingAll(network, Mode(system)), most) if guard is True}
     return found
 
 
