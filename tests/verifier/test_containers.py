@@ -310,3 +310,9 @@ def test_a_law_s_condition_about_a_written_record_can_be_unknown(law, known, exp
 def test_an_untyped_reply_need_not_echo_anything(rest, claim):
     program = f"out(self, ann, $code); got(ann, self, R); out(self, bob, R); {rest}"
     assert verdict(SPEC, program, claim).verdict == "fails"
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("{n: 1..2}", "fails"), ("{n: 2..3}", "holds")])
+def test_learns_of_a_record_pattern_is_decided_for_a_received_record(kind, expected):
+    program = f"got(ann, self, R: {kind}); out(self, bob, held(R))"
+    assert verdict(SPEC + "secret held(_).", program, "never learns(bob, held({n: 1}))").verdict == expected

@@ -206,7 +206,14 @@ class TaintAnalysis:
         body = self._current[0]
         return body.span.source.is_library and (body in self._preconditions or isinstance(body, n.Effect))
 
+    def _bind_indices(self, atom: n.Condition, env: _Env) -> None:
+        """A key or a position that a condition finds derives from its list or map."""
+        for part in reversed([part for term in n.terms_in(atom) for part in structs(term) if part.name == t.INDEX]):
+            self._bind(part.args[1], env, self._value(part.args[0], env).origins)
+
     def _condition(self, condition: n.Condition | None, env: _Env) -> None:
+        if isinstance(condition, n.Compare | n.Holds):
+            self._bind_indices(condition, env)
         if isinstance(condition, n.And):
             for part in condition.conditions:
                 self._condition(part, env)

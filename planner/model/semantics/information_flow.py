@@ -187,7 +187,7 @@ def _learns_fluent(evaluator: Evaluator, agent: Term, fluent: Struct, env: Env) 
     found += evaluator.lookup(Struct(LAPSED, (agent, fluent)), env)
     # Every instance that a step has touched is on record, so one that none has touched speaks for the rest.
     generic = with_fresh_constants(Struct("", (agent, fluent)), env)
-    generic |= {tail: records.record({t.ANY_OTHER: t.TRUE}) for tail in records.tails(fluent)}
+    generic |= {tail: records.record({t.ANY_OTHER: Struct(t.ANY_OTHER, (0,))}) for tail in records.tails(fluent)}
     knows = negate(is_ignorant(evaluator, context.resolve(agent, generic), context.resolve(fluent, generic)))
     context.met_generic |= knows is not False and len(generic) > len(env)
     return [*found, (knows, generic)]

@@ -163,6 +163,7 @@ SECRECY = [
     (POST + spec, "neither `local` nor a message")
     for spec in (
         "p is ▸post(f($c + 1)).",
+        "input m: map of int. p is ?$m[Key] > 0; ▸post(Key).",
         "p is ?pin(N); ▸post(N).",
         "p is send(bank, self, pin(N: int)); ▸post(N).",
         "p(X) is ▸post(X). query q: do p($c).",

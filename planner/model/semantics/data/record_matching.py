@@ -64,6 +64,8 @@ def unify(matcher: Matcher, a: Term, b: Term, env: Env) -> Guard | None:
     if is_maybe(peel(a)):
         given, value = unwrapped(a)
         return either(both(given, matcher.unify(value, b, env)), unless(matcher.unify(NULL, b, env), given))
+    if (t.flags_of(a) ^ t.flags_of(b)) & t.GENERIC and t.is_ground(a) and t.is_ground(b):
+        return False  # a term that nothing has named is in no record, so a proof need follow no field for it
     for pattern, other in ((a, b), (b, a)):
         if is_unknown_map(peel(other)) and is_record(peel(pattern)) and is_pattern(_bare(pattern)):
             pattern = matcher.resolve(pattern, env, True)
