@@ -89,6 +89,8 @@ class _Fold(Function):
     def over(cls, place: Place, *parts: Value) -> tuple[Function, list[Value]]:
         """The function, and the values of its parameters."""
         others = _constant_parts(place, [place.size, *parts])
+        if any(symbol.kind == "relation" for symbol in others):
+            raise Undecided("the items of a list are counted or added up by facts that a loop piles up")
         parameters = [_parameter(n, "bool" if symbol.kind == "bool" else "int") for n, symbol in enumerate(others)]
         general = Substitution(dict(zip([place, *others], map(as_value, [_PLACE, *parameters]), strict=True)))
         key = cls.__name__, tuple([general.value(part) for part in (place.size, *parts)])
