@@ -176,6 +176,12 @@ def test_to_require_an_origin_of_a_call_draws_a_warning(load, rules, claim, is_w
     assert any("whatever value" in each.message for each in load(rules, claim).warnings) == is_warned
 
 
+def test_learns_causes_no_look_up(load):
+    rules = """ask senses fine. fine comes from ask. ask causes asked. tell send(self, mail, _) if asked.
+    fetch_reply(web, self, ok, _) causes noted if Who = self, F = fine, learns(Who, F)."""
+    assert verdicts(load(rules, ""), "fetch", "send")[-1] != "allowed"
+
+
 def test_a_tool_stays_listed_while_a_reply_may_yet_open_it(load):
     session = session_of(load(f"tell send(self, mail, _) if {READ}.", ""))
     assert session.tools() == ["fetch"]

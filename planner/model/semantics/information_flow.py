@@ -181,6 +181,8 @@ def as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
 
 def _learns_fluent(evaluator: Evaluator, agent: Term, fluent: Struct, env: Env) -> Solutions:
     context = evaluator.context
+    if context.is_demanding and t.plain(agent) is context.theory.agent:  # a look-up that a proof would not offer
+        raise EvaluationError("`learns` asks about another agent, not `self`")
     if context.unknowns:
         context.unknowns.watch(fluent.key)
     found = evaluator.lookup(Struct(TOLD, (agent, provenance.of_fluent(fluent))), env)
