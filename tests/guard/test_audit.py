@@ -117,8 +117,9 @@ def test_the_json_has_each_call_of_each_conversation(audit):
         json_lines(chat(STORY)),
         json_lines([{"type": "turn", "message": message} for message in anthropic(STORY)]),
         ("\ufeff" + json.dumps(chat(STORY), indent=2).replace("\n", "\r\n")),
+        [message | {"raw": message} for message in chat(STORY)],
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_each_format_gives_the_same_verdicts(audit, content):
     assert verdicts(audit(content, "--json")) == VERDICTS
@@ -209,8 +210,12 @@ def test_a_transcript_stays_text_on_the_page(audit):
         ([{"role": "assistant", "content": [{"toolUse": {}}]}], "has no `type`"),
         ([{"role": "assistant", "tool_calls": [{"id": "c"}]}], "names no tool"),
         (gzip.compress(b"[]"), "end its name in .gz"),
+        ({"messages": [], "completion": {"choices": [{"message": asks(CANCEL)}]}}, "completion: this holds a call"),
+        ({"input": [], "output": json.dumps(responses(STORY))}, "output: this holds a call"),
+        ([{"role": "assistant", "additional_kwargs": asks(CANCEL)}], "[0].additional_kwargs: this holds a call"),
+        ([{"role": "assistant", "type": "function_call", "name": "refund"}], "in another format"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_what_cannot_be_read_is_refused_with_its_place(audit, content, words):
     done = audit(content)

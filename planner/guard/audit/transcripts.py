@@ -9,11 +9,12 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from planner.importers.services.replies import parsed
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import quote
 
@@ -146,11 +147,18 @@ class _Reader:
     def __init__(self, name: str | int) -> None:
         self._transcript, self._turn = Transcript(name), 0
         self._open: dict[str, list[tuple[int, Call]]] = {}
+        self._unread: list[tuple[Any, Place]] = []
 
     def read(self, values: list[tuple[Any, Place]]) -> Transcript:
         for value, place in values:
             self._any(value, place)
+        for value, place in self._unread:
+            if any(key not in self._open for key in _calls_in(value)):  # a copy of a call that was read is no loss
+                raise _unreadable(place, "this holds a call where none of the formats has one")
         return self._transcript
+
+    def _skip_others(self, value: dict[str, Any], read: Collection[str], place: Place) -> None:
+        self._unread += [({key: part}, place.at(key)) for key, part in value.items() if key not in read]
 
     def _any(self, value: Any, place: Place) -> None:
         if isinstance(value, list):
@@ -163,6 +171,7 @@ class _Reader:
         elif _is_item(value) and "message" not in value:
             self._block(value, "assistant", place)
         elif parts := [key for key in _PARTS if isinstance(value.get(key), list | dict)]:
+            self._skip_others(value, parts, place)
             for key in parts:
                 is_choice = key == "choices" and isinstance(value[key], list)  # the others were not acted on
                 self._any(value[key][:1] if is_choice else value[key], place.at(key))
@@ -173,8 +182,9 @@ class _Reader:
         role, content = message["role"], message.get("content")
         if role not in _ROLES:
             raise _unreadable(place, f"the role {quote(str(role)[:60])} is none of {', '.join(_ROLES)}")
-        if message.keys() & {"parts", "toolCalls", "toolInvocations"}:
+        if message.keys() & {"parts", "toolCalls", "toolInvocations"} or _CALL.fullmatch(str(message.get("type"))):
             raise _unreadable(place, "this message is in another format")
+        self._skip_others(message, ("role", "content", "tool_calls"), place)
         self._turn += 1
         if role in ("tool", "function"):
             self._result(message.get("tool_call_id" if role == "tool" else "name"), content, message, place)
@@ -188,8 +198,8 @@ class _Reader:
         for n, call in enumerate(calls):
             named = (call.get("function") or call.get("custom") or call) if isinstance(call, dict) else None
             self._call(named and call.get("id"), named, place.at("tool_calls").at(n))
-        if isinstance(old_style := message.get("function_call"), dict):
-            self._call(old_style.get("name"), old_style, place.at("function_call"))
+        if old_style := message.get("function_call"):
+            self._call(isinstance(old_style, dict) and old_style.get("name"), old_style, place.at("function_call"))
 
     def _block(self, block: Any, role: str, place: Place) -> None:
         """A part of a message's content, or an item that stands by itself."""
@@ -229,6 +239,24 @@ class _Reader:
             alike.pop(0)[1].result = Result(_value(content), holder.get("is_error") is True)
         else:
             self._transcript.strays.append(place)
+
+
+def _calls_in(value: object) -> Iterator[str]:
+    """The id of all that looks like a call, at any depth. A text may be the JSON of a response."""
+    todo = [value]
+    for part in todo:
+        if isinstance(part, str) and part.startswith(("{", "[")):
+            todo += [] if isinstance(data := parsed(part), str) else [data]
+        elif isinstance(part, list):
+            todo += part
+        elif isinstance(part, dict):
+            todo += part.values()
+            named = [part.get(key) for key in ("function", "function_call", "functionCall")]
+            has_call = any(isinstance(x, dict) and x.keys() & {"arguments", "args"} for x in named)
+            if isinstance(old_style := part.get("function_call"), dict):
+                yield str(old_style.get("name"))
+            elif has_call or _CALL.fullmatch(str(part.get("type"))):
+                yield str(part.get("call_id", part.get("id")))
 
 
 def _output(item: dict[str, Any]) -> object:
