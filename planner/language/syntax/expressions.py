@@ -10,6 +10,7 @@ from lark import Token, Tree
 
 from planner.language import limits
 from planner.language.messages import code
+from planner.language.patterns import strip_prefixes
 from planner.language.syntax.parser import Node, extent, outer_token, subtrees, word
 from planner.language.syntax.type_reader import TypeReader, read_range
 from planner.model.ast import theory as n
@@ -266,6 +267,10 @@ class TreeReader:
             return condition
         done = term.args[1] if self._of_system and term.key == (t.BELIEVES, 2) else term
         if not (isinstance(done, Struct) and done.key == n.DONE):
+            if term.name != t.DENIAL and isinstance(inner := strip_prefixes(term), Struct) and inner.key == n.DONE:
+                hint = "write `done(…)` alone" + (", or with one `B[ROLE]` before it" if self._of_system else "")
+                problem = "as a belief, an event would count once however often it happens"
+                raise DylogError(Diagnostic(problem, condition.span, hint))
             return condition
         if not isinstance(event := done.args[0], Struct) or not event.name.isidentifier():
             hint = "name the action or the message, and join several by `or`"

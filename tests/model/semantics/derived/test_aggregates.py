@@ -105,6 +105,7 @@ def test_a_sum_derives_from_the_items_of_a_list():
         ("query q: do skip goal sum {Y : kept(X)} = 1.", "`Y`"),
         ("query q: do skip goal count {kept(X)} = 1, X > 1.", "first met under `count`"),
         ("query q: do skip goal count {done(_)} = 1.", "known kind"),
+        ("query q: do skip goal count {B[self] done(pay(self, psp, _))} = 1.", "would count once"),
         ("odd(N) :- N = count {odd(_)}.", "depends on its own negation"),
     ],
 )
