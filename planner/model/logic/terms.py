@@ -360,8 +360,13 @@ def _label(origin: Struct) -> str | None:
 
 def mask_labels(term: Term) -> list[str]:
     """The inputs and secrets that the root of the term derives from."""
+    return list(dict.fromkeys([path[0] for path in mask_paths(term)]))
+
+
+def mask_paths(term: Term) -> list[tuple[str, ...]]:
+    """Each label, and the steps to the part of it that is meant. A step may be a map's key, so `show` prints none."""
     origins = (*term.own, *term.via) if isinstance(term, Traced) else ()
-    return list(dict.fromkeys([label for origin, _ in origins if (label := _label(origin))]))
+    return [(label, *map(str, origin.args[1:])) for origin, _ in origins if (label := _label(origin))]
 
 
 def is_masked(term: Term) -> bool:

@@ -103,12 +103,17 @@ def _mark_holes(pattern: Term, term: Term) -> Term:
     return term
 
 
+def with_marks(term: Term, paths: Iterable[tuple[str, ...]]) -> Term:
+    """The bare value, masked as one that derives from these."""
+    return provenance.trace(t.plain(term), via=tuple([(Struct(t.MASKED, path), True) for path in paths]))
+
+
 def only_marks(term: Term) -> Term:
     """The term as it passes to another agent in this process: masked as it is here, but with no other origin."""
     if t.is_masked(term):
-        marks = tuple([(Struct(t.MASKED, (label,)), True) for label in t.mask_labels(term)])
-        is_copy = t.copied_input(term) is not None
-        return t.Traced(t.plain(term), marks[:1] if is_copy else (), () if is_copy else marks)
+        if copied := t.copied_input(term):
+            return t.Traced(t.plain(term), ((Struct(t.MASKED, (copied,)), True),), ())
+        return with_marks(term, t.mask_paths(term))
     bare = t.peel(term)
     if isinstance(bare, Struct) and bare.flags & t.TRACED:
         return t.map_arguments(bare, only_marks)

@@ -132,14 +132,19 @@ def item(value: Term, container: Term) -> Term:
         return rest(value, container)
     whole = tuple([pair for pair in container.own if pair[0].name in (GIVEN, RECEPTION)])
     others = tuple([pair for pair in container.own if pair not in whole])
-    fields = _with_parts(value, _parts(whole, EACH), _parts(whole, EACH))
-    return trace(fields, (*others, *only_if(negate(given), whole)), container.via)
+    marks = _own_marks(container)
+    fields = _with_parts(value, _parts((*whole, *marks), EACH), _parts(whole, EACH))
+    return trace(fields, (*without_marks(others), *only_if(negate(given), whole)), (*container.via, *marks))
 
 
 def rest(value: Term, container: Term) -> Term:
     """A piece of a container. One of an input must not pass for that input."""
-    is_input = isinstance(container, Traced) and any(origin.name == GIVEN for origin, _ in container.own)
+    is_input = isinstance(container, Traced) and any(origin.name in (GIVEN, MASKED) for origin, _ in container.own)
     return trace(inherit(value, container), ((COMPUTED, True),) if is_input else ())
+
+
+def _own_marks(container: Traced) -> Origins:
+    return tuple([pair for pair in container.own if pair[0].name == MASKED])
 
 
 def key(value: Term, container: Term) -> Term:

@@ -7,6 +7,7 @@ they are left out wherever there is anything to hide. `scrub` is a last net, for
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import takewhile
 
 from planner.importers.arazzo import binding_of
 from planner.importers.arazzo.markers import BINDING_PREFIX
@@ -17,7 +18,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term, quote, show
 from planner.model.semantics import provenance
-from planner.model.semantics.masking import SHORTEST_INSIDE, SecretPlaces, ShortInputs, spelling
+from planner.model.semantics.masking import SHORTEST_INSIDE, SecretPlaces, ShortInputs, spelling, with_marks
 from planner.model.step.events import Event
 
 # A shorter value turns up by chance, and masking it there would give it away. `ShortInputs` has those.
@@ -110,7 +111,9 @@ class Mask:
 
 def _discreet(specs: Sequence[str], hides_texts: bool, term: Term) -> Term:
     value = t.peel(term)
-    if t.is_masked(term) or not isinstance(value, Struct | str):
+    if t.is_masked(term):
+        return _with_fields_named(specs, term)
+    if not isinstance(value, Struct | str):
         return term
     if isinstance(value, str):
         return _TEXT if hides_texts and not any(quote(value) in spec for spec in specs) else term
@@ -120,6 +123,18 @@ def _discreet(specs: Sequence[str], hides_texts: bool, term: Term) -> Term:
     fields = records.fields_of(parts)
     named = {name: part for name, part in fields.items() if any(name in _words(s) or quote(name) in s for s in specs)}
     return parts if len(named) == len(fields) else records.record(named | _FURTHER_FIELDS)
+
+
+def _with_fields_named(specs: Sequence[str], term: Term) -> Term:
+    """Tells apart the fields of a list's items, as in `$order.items[].sku`, as far as a spec spells them out."""
+
+    def is_spelt(step: str) -> bool:
+        return step == provenance.EACH or any(step[1:] in _words(spec) for spec in specs)
+
+    paths = dict.fromkeys(t.mask_paths(term))
+    longest = [path for path in paths if not any(other[: len(path)] == path != other for other in paths)]
+    labels = ["".join([path[0], *takewhile(is_spelt, path[1:])]).removesuffix(provenance.EACH) for path in longest]
+    return with_marks(term, [(label,) for label in labels]) if any(path[2:] for path in paths) else term
 
 
 @lru_cache(maxsize=16)

@@ -95,3 +95,21 @@ def test_the_keys_of_a_map_are_withheld_where_no_spec_names_them(call):
     )
     told = story(call, options=["--input", 'pins={"bank": 1, "zz": 2}'])
     assert told.trace == ['give(a, b, {bank: $pins.bank, "…": …})', 'keep({bank: $pins.bank, "…": …})']
+
+
+def test_the_fields_of_a_list_s_items_are_named_and_the_keys_of_a_map_are_not(call):
+    kind = "list of {sku: text, qty: int, tags: map of int}"
+    steps = "keep(I.sku); keep(I.qty + 1); keep(I); if I.tags[K] = V then keep(K); keep(V) end"
+    write(
+        a=f"{TALK} input cart: {kind}. query q: do give(self, b, $cart); for I in $cart do pass(self, b, I.sku) end.",
+        b=f"{TALK} query q: do give(a, self, L: {kind}); for I in L do pass(a, self, _); {steps} end.",
+    )
+    trace = story(call, options=["--input", 'cart=[{"sku": "zq", "qty": 77, "tags": {"xyzzy": 55}}]']).trace
+    assert trace[1:5] == [
+        "pass(a, b, <from $cart[].sku>)",
+        "keep(<from $cart[].sku>)",
+        "keep(<from $cart[].qty>)",
+        "keep(<from $cart>)",
+    ]
+    assert len(trace) == 7
+    assert not any(value in line for line in trace for value in ("zq", "77", "78", "xyzzy", "55"))
