@@ -1,7 +1,8 @@
 """Verdicts as text, each with its counterexample as numbered steps, and the assumptions of the proofs."""
 
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, zip_longest
 
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic.terms import show
@@ -21,12 +22,24 @@ def report_lines(report: Report, with_invariants: bool = False) -> list[str]:
     lines = [f"{report.subject} {report.name}"]
     shown: list[Run] = []
     failures = [verdict for verdict in report.properties if verdict.verdict == "fails"]
-    for verdict in report.properties:
+    for verdict in _with_reasons_once(report.properties):
         lines += indented(verdict_lines(verdict, shown), 2)
         lines += indented(_invariant_lines(verdict) if with_invariants else [], 10)
         if report.plan_avoids and failures and verdict is failures[-1]:
             lines.append(f"  A plan avoids this: `dylog plan --query {report.name}` finds one.")
     return lines
+
+
+def _with_reasons_once(verdicts: Sequence[Verdict]) -> Iterator[Verdict]:
+    """Where unknown properties in a row have one reason, it stands under the last of them."""
+    for reason, group in groupby(
+        verdicts, lambda v: v.verdict == "unknown" and not (v.run or v.induction) and v.reason
+    ):
+        *others, last = group
+        if reason and others:
+            others = [replace(verdict, reason=None) for verdict in others]
+            last = replace(last, reason=f"for these {len(others) + 1}: {reason}")
+        yield from [*others, last]
 
 
 def verdict_lines(verdict: Verdict, shown: list[Run]) -> list[str]:
