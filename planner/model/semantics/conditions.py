@@ -208,7 +208,8 @@ class ConditionEvaluator:
             return when(negate(total(self.unify(left, right, env))), env)
         if self.context.errors_stop_calls and (self._is_no_number(left, right) or self._is_no_number(right, left)):
             return []
-        low, high = map(self.context.present, (right, left) if compare.operator in (">", ">=") else (left, right))
+        left, right = self.context.operand(compare.left, left), self.context.operand(compare.right, right)
+        low, high = (right, left) if compare.operator in (">", ">=") else (left, right)
         return when(is_ordered(low, high, strictly="=" not in compare.operator), env)
 
     def _is_no_number(self, value: Term, other: Term) -> bool:

@@ -160,7 +160,7 @@ class Matcher:
         if term.name == t.TOPIC:
             return self._topic(args[0])
         if term.name in t.ARITHMETIC:
-            args = tuple(map(self.present, args))
+            args = tuple(map(self.operand, term.args, args))
             result = calculate(term.name, need_quantity(args[0]), need_quantity(args[1]), self._on_integers)
             if result is None:
                 raise EvaluationError("a time can only be moved by a duration, or be subtracted from another time")
@@ -202,6 +202,16 @@ class Matcher:
         if is_untyped(peel(value)) and self._has_forms and not types.is_hidden(peel(value)):
             raise EvaluationError("a value with no type is computed with", "give it one, as in `P: int`")
         return value
+
+    def operand(self, written: Term, value: Term) -> Term:
+        """A value that must be a number. One that the spec does not spell out, as a solver's, goes by its variable."""
+        bare = peel(value)
+        is_atom = isinstance(bare, Struct) and bare.name.isidentifier() and not bare.args and bare is not t.NULL
+        is_word = is_atom or (isinstance(bare, str) and not read_time(bare))
+        if is_word and isinstance(written, Var) and not any(show(bare) in x.text for x in self.theory.sources):
+            hint = f"give it a type where it is bound, as in `{written.name}: int`; a wait takes none from `expects`"
+            raise EvaluationError(f"{written.name} is used as a number, but is not one", hint)
+        return self.present(value)
 
     def report(self, guard: Guard, error: EvaluationError) -> None:
         """Only a `Context` can keep an error that some values do not meet."""

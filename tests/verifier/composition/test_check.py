@@ -322,3 +322,12 @@ def test_a_received_value_is_learnt_from_the_peer_that_sent_it(peer, is_learnt):
     ours = do(f"v(b, self, X: int); m(self, c) {claim}")
     report = compose(ACTS, a=ours, b="input x: int. input y: int. " + do(peer))
     assert faults(report.properties) == ({claim} if is_learnt else set())
+
+
+@pytest.mark.parametrize("use", ["v(self, b, Fee + 1)", "if Fee < 3 then m(self, b) end"])
+def test_a_value_that_a_solver_made_up_is_called_by_its_variable(use):
+    text = f"m(self, b) expects v(b, self, P: 1..9). query q: do m(self, b); v(b, self, Fee); {use}."
+    (a,) = theories(ACTS, {"a": text})
+    with pytest.raises(DylogError, match="Fee is used as a number") as error:
+        find_plan(a, a.query(), PATIENCE)
+    assert "`Fee: int`" in error.value.diagnostics[0].hint
