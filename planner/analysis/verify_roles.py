@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from planner.analysis import planfile
@@ -21,6 +22,7 @@ from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.results import Finding, Report, Verdict
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
+from planner.verifier.composition import input_cases
 from planner.verifier.composition.check import Composition
 from planner.verifier.composition.product.transitions import Mode, channel_kinds
 from planner.verifier.composition.properties import Check
@@ -66,10 +68,8 @@ def verify_with(
     roles = [Problem(theory, query, graph), *[Problem(p.theory, _played(p, query), p.graph) for p in peers]]
     search = search or Search()
     mode, budget = Mode(None, search.selective), Budget(search.timeout)
-    composition = _composed(roles, mode, budget, search)
-    return Report(
-        query.name, verdicts_of(roles[0], composition), _trusted(roles, mode, composition), stats=budget.stats
-    )
+    cases = _composed(roles, mode, budget, search)
+    return Report(query.name, verdicts_of(roles[0], *cases), _trusted(roles, mode, cases), stats=budget.stats)
 
 
 def verify_system(theories: Sequence[Theory], search: Search | None = None) -> Report:
@@ -77,35 +77,41 @@ def verify_system(theories: Sequence[Theory], search: Search | None = None) -> R
     roles, system, search = [Problem(x, x.query()) for x in theories], theories[0].system, search or Search()
     assert system
     mode, budget = Mode(system, search.selective), Budget(search.timeout)
-    composition = _composed(roles, mode, budget, search)
+    cases = _composed(roles, mode, budget, search)
     unseen = "no run of the system has it"
-    verdicts = list(report.verdicts(roles[0], composition.findings(), unseen=unseen))
+    verdicts = list(report.verdicts(roles[0], input_cases.merged([case.findings() for case in cases]), unseen=unseen))
     for who, role in enumerate(roles):
-        own = report.verdicts(role, composition.findings_of(who), unseen=unseen)
+        own = report.verdicts(role, input_cases.merged([case.findings_of(who) for case in cases]), unseen=unseen)
         verdicts += [replace(verdict, role=str(role.theory.agent)) for verdict in own]
-    trusted = _trusted(roles, mode, composition)
+    trusted = _trusted(roles, mode, cases)
     return Report(system.name, tuple(verdicts), trusted, stats=budget.stats, subject="system")
 
 
-def _composed(roles: Sequence[Problem], mode: Mode, budget: Budget, search: Search) -> Composition:
+def _composed(roles: Sequence[Problem], mode: Mode, budget: Budget, search: Search) -> list[Composition]:
+    @cache  # several cases may break one check
     def on_fault(check: Check) -> None:
         if search.on_fault and check:
             search.on_fault(check.title if isinstance(check, Property) else f"`{check}`")
 
     _check(roles)
-    return Composition(roles, budget, mode=mode, on_fault=on_fault, stops_early=search.stops_early)
+    return [
+        Composition(case, budget, mode=mode, on_fault=on_fault, stops_early=search.stops_early)
+        for case in input_cases.cases(roles)
+    ]
 
 
-def verdicts_of(first: Problem, composition: Composition) -> tuple[Verdict, ...]:
+def verdicts_of(first: Problem, *cases: Composition) -> tuple[Verdict, ...]:
     def serves_on(prop: Property, finding: Finding) -> str | None:
         """A society has more runs than these where a server goes on. A misfit says so of the fit; lateness does not."""
-        if finding.run or not composition.may_go_on:
+        going_on = [case for case in cases if case.may_go_on]
+        if finding.run or not going_on:
             return None
-        if composition.leaves_messages:
+        if all(case.leaves_messages for case in going_on):
             return None if prop.kind == "fit" else _SERVES_ON
         return _STARTS_AGAIN
 
-    return report.verdicts(first, composition.findings(), [serves_on], unseen="no run with these peers has it")
+    findings = input_cases.merged([case.findings() for case in cases])
+    return report.verdicts(first, findings, [serves_on], unseen="no run with these peers has it")
 
 
 def _played(peer: Peer, first: Query) -> Query:
@@ -153,9 +159,16 @@ def _queries(role: Problem, mode: Mode) -> list[Query]:
     return [role.query, *([replace(role.query, properties=mode.system.properties)] if mode.system else [])]
 
 
-def _trusted(roles: Sequence[Problem], mode: Mode, composition: Composition) -> tuple[Diagnostic, ...]:
+def _trusted(roles: Sequence[Problem], mode: Mode, cases: Sequence[Composition]) -> tuple[Diagnostic, ...]:
+    unconnected = [peer for peer in cases[0].unconnected_peers if all(peer in case.unconnected_peers for case in cases)]
+    return tuple(dict.fromkeys([item for case in cases for item in _trusted_in(roles, mode, case, unconnected)]))
+
+
+def _trusted_in(
+    roles: Sequence[Problem], mode: Mode, composition: Composition, unconnected_peers: Sequence[str]
+) -> tuple[Diagnostic, ...]:
     texts = _channels(roles, mode)
-    if unconnected_peers := composition.unconnected_peers:
+    if unconnected_peers:
         names, first = ", ".join(unconnected_peers), roles[0].theory.agent
         texts.append(f"{names}: no message passes between this side and {first}'s, so check the names of the agents")
     if composition.external_senders:

@@ -11,6 +11,7 @@ from planner.model.ast.theory import (
     And,
     Condition,
     Counted,
+    CountedBy,
     Flow,
     For,
     If,
@@ -131,6 +132,8 @@ class TrackedHistory:
         self.events = {event.key for event in asked if isinstance(event, Struct)}
         self.any_event = any(not isinstance(event, Struct) or event.name in _WORKED_OUT for event in asked)
         self.counted = {atom.key for atom in tested if isinstance(atom, Counted) and (cone is None or atom.key in cone)}
+        self.patterns = [*asked, *[_counted_event(atom) for atom in tested if isinstance(atom, Counted)]]
+        self.keeps_only: Sequence[Term] | None = None  # if given, a proof keeps no event that fits none of these
         if cone is not None:
             self.events, self.any_event = self.events & cone, False
 
@@ -149,6 +152,10 @@ def _denies_flow(claim: Property) -> bool:
     return helps(claim.condition, claim.kind in ("never", "sometimes"))
 
 
+def _counted_event(atom: Counted) -> Term:
+    return atom.counted if isinstance(atom, CountedBy) else atom.event
+
+
 def private_as_data(theory: Theory) -> set[Key]:
     """The private predicates that the spec itself hands on as values. Any other's name is a peer's plain data."""
     programs = [query.program for query in theory.queries.values()]
@@ -158,6 +165,10 @@ def private_as_data(theory: Theory) -> set[Key]:
     holders += [rule.head for group in theory.rules.values() for rule in group]
     data = [arg for holder in holders if isinstance(holder, Struct) for arg in holder.args]
     return {part.key for term in data for part in t.subterms(term) if isinstance(part, Struct)} & theory.private
+
+
+def _is_constant(term: Term) -> bool:
+    return isinstance(term, int | str) or (isinstance(term, Struct) and not (term.args or term.flags))
 
 
 def _unsigned(term: Term) -> Term:
@@ -232,6 +243,16 @@ class Context(Matcher):
     def remembers(self, event: Key) -> bool:
         # In a real run a peer may ask about any event, in a term of its own making.
         return not self.unknowns or self.needs.any_event or event in self.needs.events
+
+    def may_be_asked(self, event: Struct) -> bool:
+        """False only if the event differs from each pattern of its kind in a name, a text or an integer."""
+        if not self.unknowns or self.needs.keeps_only is None:
+            return True
+        return any(
+            all(self.unify(a, b, {}) is not False for a, b in zip(p.args, event.args, strict=True) if _is_constant(a))
+            for p in self.needs.keeps_only
+            if isinstance(p, Struct) and p.key == event.key
+        )
 
     def counts(self, event: Key) -> bool:
         # An agent takes its state from one query to another.

@@ -208,10 +208,10 @@ class Machine:
             clock.advance(self.context, store, event)
         if self.requirements:
             self._note_unmet(evaluator, store, event.term, admitted)
-        if self.context.remembers(event.term.key):
+        if self.context.remembers(event.term.key) and self.context.may_be_asked(event.term):
             is_asked = self.context.needs.any_event or event.term.key in self.context.needs.events
             (store.add if is_asked else store.archive)(Struct(HAPPENED, (event.term,)), admitted)
-        if self.context.counts(event.term.key):
+        if self.context.counts(event.term.key) and self.context.may_be_asked(event.term):
             store.add(aggregates.occurrence(store, event.term), admitted)
         gains = [change for change in made if change.sure]
         faults += (

@@ -44,6 +44,7 @@ from planner.symbolic.data.value_codes import ValueCodes
 
 MAX_CASES = 2000
 MAX_SHAPE_DEPTH = 5
+_BY_FIELD = "compare records of different types field by field"
 _INSIDE, _DENIED = "inside ", "denied "
 
 
@@ -91,7 +92,8 @@ class SymbolicValues(ValueCodes):
         if types.owner_of(value.type) and not (isinstance(shape, tuple) and shape[0].startswith(A_FIELD)):
             return False
         if str(site[0]).startswith("$") and not types.is_hidden(value):
-            self.partial = f"a part of `{site[0]}` that has no type is looked into; give it one"
+            is_field = types.owner_of(value.type) and isinstance(shape, tuple)
+            self.partial = _untyped_part(str(site[0]), [shape] if is_field else [])
             return False
         under = site[-1]
         cannot_be_denied = under == _DENIED and shape in ((t.DENIAL, 1), A_NUMBER, types.DECIMAL)
@@ -153,12 +155,21 @@ class SymbolicValues(ValueCodes):
         for name, declared in [item for item in theory.inputs.items() if item[0] not in inputs]:
             resolved = Matcher(theory, inputs, None).resolve_type(declared.type, {})
             cases = list(self._of_type(context, resolved, f"${name}", name if context else f"${name}"))
+            if len(cases) > 1 and len(list(self._of_type(None, resolved, name, f"${name}"))) == 1:
+                raise Undecided(_untyped_part(f"${name}", self._further_fields(resolved)))
             if len(cases) != 1:
                 raise Undecided(f"the values of ${name} are of mixed kinds; list only numbers, or only atoms and texts")
             inputs[name] = cases[0].value
             picks += cases[0].picks
             domains.append(cases[0].domain)
         return Choice(t.NIL, tuple(picks), all_of(domains), {})
+
+    def _further_fields(self, kind: Type) -> list[Shape]:
+        """Those that have been asked of a record, though its type does not list them."""
+        if not isinstance(kind, types.Record):
+            return []
+        listed = [(A_FIELD + name, 0) for name in kind.fields]
+        return [shape for shape in self.shapes.get(types.tail(kind, str(kind)), ()) if shape not in listed]
 
     def choices(self, context: Context, pattern: Term, origin: str) -> list[Choice]:
         """Every case of what the other side can pick for the variables of a pattern."""
@@ -420,6 +431,15 @@ class SymbolicValues(ValueCodes):
         value, symbol = self._fresh(types.BOOL, "")
         cases = [(guard, t.TRUE), (negate(guard), t.FALSE)]
         return value, symbol, any_of([both(g, equal(value.value, self.code(atom))) for g, atom in cases])
+
+
+def _untyped_part(name: str, fields: list[Shape]) -> str:
+    """What to say of an input. A record may have more fields than its type lists, and those have no type."""
+    if not fields or not isinstance(fields[0], tuple):
+        return f"a part of `{name}` that has no type is looked into; give it one, or {_BY_FIELD}"
+    field = t.show_field(fields[0][0].removeprefix(A_FIELD))
+    problem = f"`{name}` may have a field `{field}`, which its type does not list, and that is read or compared"
+    return f"{problem}; list it, as in `{field}?: text`, or {_BY_FIELD}"
 
 
 def _fixed(kind: Type) -> Type:

@@ -240,7 +240,7 @@ class Composition:
         if not is_complete and has_fault():
             is_complete = search.run(_AFTER_A_FAULT)
         if not is_complete:
-            too_many = f"there are over {len(search.graph.parents) - 1:,} worlds: {_TOO_MANY}"
+            too_many = f"there are over {len(search.graph.parents) - 1:,} global states: {_TOO_MANY}"
             raise Undecided(_STOPPED if has_fault() and not search.is_filling else too_many)
 
     def _filling_channel(self) -> endless_runs.Growth | None:

@@ -96,6 +96,7 @@ class DataFlow:
         receptions = any(needs.receptions for needs in found)  # what one role holds may have begun in any other
         for who, needs in enumerate(found):
             needs.events, needs.any_event = events, any_event
+            needs.keeps_only = None if any_event else list(dict.fromkeys([p for each in found for p in each.patterns]))
             needs.fluents, needs.any_fluent = needs.fluents | fluents, needs.any_fluent or any_fluent
             needs.unknown_to_others |= set() if who in self.testers else secrets  # to mark what it reads out of one
             needs.senders |= bool(self._curious - {who})
