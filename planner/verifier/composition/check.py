@@ -91,6 +91,7 @@ class Composition:
         self._flow = DataFlow(self._roles, self._mode.system)
         self._findings = Findings(on_fault=on_fault) if on_fault else Findings()
         self._findings.widens_loops = True
+        self._left_out: dict[Check, str] = {}  # why each property that no search looks at cannot be evaluated
         self._search: StubbornSetSearch | None = None
         self.may_loop = True
         self._senders: list[Term] = []
@@ -163,7 +164,7 @@ class Composition:
             except RestartSearch as restart:
                 self._mode = self._mode.after(restart)
             except UndecidedProperty as limit:
-                self._findings.doubts[limit.prop] = str(limit)
+                self._left_out[limit.prop] = str(limit)
                 self._mode = self._mode._replace(left_out=self._mode.left_out | {limit.prop})
             except (Undecided, EvaluationError) as limit:
                 return str(limit)
@@ -193,6 +194,8 @@ class Composition:
                 self.may_loop, self._most_sent = False, bmc.most_sent
                 return bmc.product
         self._finish(search)
+        if (who := endless_runs.silent_for_ever(search)) is not None:
+            raise Undecided(f"{self._name(who)} may go through a list again and again with no event; add a step")
         self.may_loop = bool(endless_runs.endless(search.graph.cyclic_edges())[0])
         self._most_sent = endless_runs.most_sent(search, message_limits.UNREAD)
         if self.may_loop:
@@ -349,7 +352,7 @@ class Composition:
     def finding(self, check: Check) -> Finding:
         if chart := self._findings.charts.get(check):
             return Finding(chart)
-        incomplete = _UNBOUNDED if self._growth else self._incomplete
+        incomplete = (_UNBOUNDED if self._growth else self._incomplete) or self._left_out.get(check)
         return Finding(None, incomplete or self._findings.doubts.get(check) or self._findings.doubts.get(None))
 
     def _termination(self, prop: Property, owner: Owner) -> Finding:

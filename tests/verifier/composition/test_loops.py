@@ -27,6 +27,7 @@ LOOPS = {
     "a list": ("for X in $u do ask(X) end", SERVER, {POSITIVE}),
     "a range": ("for X in 1..$n do ask(X) end", SERVER, set()),
     "a range from 0": ("for X in 0..$n do ask(X) end", SERVER, {POSITIVE}),
+    "a range up to 9": ("for X in $n..9 do ask(X) end", SERVER, {POSITIVE}),
     "a filter": ("for X in $u do if X > 0 then ask(X) end end", SERVER, set()),
     "a stream": ("for X in $u do if X > 0 then v(self, b, X) end end", READER, set()),
     "a test of all items": ("if not (Y in $u, Y <= 0) then for X in $u do ask(X) end end", SERVER, set()),
@@ -69,3 +70,15 @@ def test_an_error_that_a_role_meets_only_alone_is_not_reported():
         faults(judged("look(N); up(N). up(N) is if N > 0 then ask({n: N}); up(N - 1) else bye(self, b) end", b))
         == set()
     )
+
+
+def test_passes_over_a_list_that_never_come_to_an_event_do_not_finish():
+    passes = "while true do for X in $u do if X > 0 then ask(X) end end end"
+    found = judged(f"if $u = [_, _, _ | _] then {passes} end; bye(self, b)", SERVER.replace("p |", "p | rest |"))
+    assert found[0].verdict == "unknown" and "again and again" in found[0].reason
+
+
+def test_a_property_that_cannot_be_evaluated_stays_unknown_after_a_short_loop():
+    b, claim = f"v(a, self, F) causes got(F). {SERVER}", "never B[b] got(F), not F"
+    *fit, found = judged("if $n <= 3 then for X in 1..$n do ask(hot) end end; bye(self, b)", b, claim)
+    assert not faults(fit) and found.verdict == "unknown"

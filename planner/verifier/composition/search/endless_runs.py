@@ -43,6 +43,16 @@ def going_round(search: StubbornSetSearch, ending: Container[int] = ()) -> set[i
     return {edge.move.party for _, edge, _ in edges if _is_step(None, edge.move)}
 
 
+def silent_for_ever(search: StubbornSetSearch) -> int | None:
+    """A party that may pass over items without end. With real values that is a dead end, which no move here shows."""
+    cyclic = search.graph.cyclic_edges()
+    for who in sorted({edge.move.party for _, edge, _ in cyclic if edge.move.next_round}):
+        silent = [each for each in cyclic if each[1].move.next_round or each[1].move.party != who]
+        if any(edge.move.party == who for _, edge, _ in endless([each for _, each in _on_cycles(silent)])[0]):
+            return who
+    return None
+
+
 def endless(cyclic: Sequence[tuple[Node, Edge, Node]]) -> tuple[list[tuple[Node, Edge, Node]], set[int]]:
     """Of the edges on cycles, those that a run may take for ever, and the `id` of those that use up a loop's items.
 

@@ -50,7 +50,7 @@ def _left_in(party: Party, goal: Struct) -> Iterator[_Left]:
         items = t.peel(frame.args[-2]) if isinstance(place.program, For) and place.index else None
         if isinstance(items, Struct) and items.name == t.RANGE:
             low, high = map(number, map(t.peel, items.args))
-            if low is not None and high is not None and high.terms:
+            if low is not None and high is not None and (low.terms or high.terms):
                 yield _Left(items, low, high.plus(ONE))
 
 
