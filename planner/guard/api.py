@@ -23,6 +23,7 @@ from planner.guard.monitor import ERROR, LOST, OK, Answer, Decision, Monitor, Re
 from planner.guard.policy import Policy
 from planner.guard.state import Stepper
 from planner.importers.services.replies import parsed
+from planner.language.static.read_write_sets import ANYTHING
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
@@ -131,6 +132,8 @@ class Session:
             return (yield from self._served(self._monitor.check(tool, as_arguments(arguments))))
         except Exception as error:  # whatever has gone wrong, the call must not go ahead
             _log.error("a call could not be checked: %s", type(error).__name__)
+            if self._monitor.is_observing:  # it does all the same, and neither it nor its result is taken in
+                self._monitor.unknown.add(ANYTHING)
             return Decision(
                 str(tool), "undecided", reason="it could not be checked", goes_ahead=self._monitor.is_observing
             )

@@ -15,6 +15,7 @@ from functools import partial
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from planner.guard import goals
+from planner.guard.footprints import Access, of_event, with_look_ups
 from planner.guard.policy import OFFER, Tool, title
 from planner.guard.state import Entry, Stepper
 from planner.importers.services.binding import INVALID
@@ -183,9 +184,22 @@ class Monitor:
         if after:
             self.commit(Entry("call", call), self.stepper.with_verdict(after, call.name, read_at=self.point))
         else:
-            with suppress(DylogError, Undecided):
-                self.commit(Entry("call", call))
+            self._observe(call)
         self.pending[self.calls] = Pending(tool)
+
+    def _observe(self, call: Struct) -> None:
+        """Takes in a call whose laws could not be judged. What they may make of it is unknown, unless that is plain."""
+        theory = self.policy.theory
+        writes, laws = of_event(theory, call.key).writes, theory.effects.get(call.key, ())
+        unsettled = {*self.unknown, *theory.comes_from, n.NOW}
+        if not t.is_record(t.plain(call.args[2])):  # the tool may have read arguments that the guard cannot
+            self.unknown |= writes
+        elif any(overlap(self.policy.reads_of(law.condition), unsettled) for law in laws):
+            self.unknown |= writes - {call.key}
+        try:
+            self.commit(Entry("call", call))
+        except (DylogError, Undecided):
+            self.unknown |= writes | {WHAT_WAS_TOLD}
 
     def _show_verdict(self, name: str) -> None:
         if self.policy.follows_data and self.log[-1:] != [entry := Entry("verdict", Struct(name))]:
@@ -233,7 +247,9 @@ class Monitor:
 
     def _unaffected(self, rules: Sequence[n.Rule]) -> list[n.Rule]:
         """Those that can deny a call although the time, or what a lost reply has changed, is not known."""
-        return [rule for rule in rules if not overlap(self.policy.reads_of(rule.condition), {*self.unknown, n.NOW})]
+        theory, unsettled = self.policy.theory, {*self.unknown, n.NOW}
+        needs = {rule: with_look_ups(theory, Access(self.policy.reads_of(rule.condition))) for rule in rules}
+        return [rule for rule in rules if not overlap(needs[rule].reads, unsettled)]
 
     def _apply(self, rules: Sequence[n.Rule], call: Struct, found: _Findings, may_ask: bool) -> Steps[list[n.Rule]]:
         """Gives the rules that have a question for the user."""

@@ -92,7 +92,9 @@ class Policy:
         result = footprints.with_look_ups(theory, effects)
         claims = [self._reads([prop.condition]) for prop in (*self.invariants, *self.goals)]
         judged = [claim for claim in claims if overlap(claim, call.writes | result.writes | {WHAT_WAS_TOLD})]
-        read = call.reads.union(*judged, result.reads & {n.NOW})  # the clock is not read again for the reply
+        # The clock is not read again for the reply. And the proof of each query takes it to have been read.
+        timed = result.reads | footprints.seen_by_properties(theory, call.writes | result.writes | {WHAT_WAS_TOLD})
+        read = call.reads.union(*judged, timed & {n.NOW})
         if n.NOW in read:  # to read the clock is to move it on
             call |= footprints.of_event(theory, n.NOW)
         is_look_up = any(source.step.key == head.key for source in theory.comes_from.values())

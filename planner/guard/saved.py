@@ -23,6 +23,7 @@ class _Saved(msgspec.Struct):
     steps: list[tuple[Kind, Any, Any]]
     pending: list[tuple[int, str, Any]]
     unknown: list[Key]
+    settings: str | None = None  # the earliest texts lack it
 
 
 def fingerprint(monitor: Monitor) -> str:
@@ -32,11 +33,18 @@ def fingerprint(monitor: Monitor) -> str:
     return hashlib.sha256(msgspec.json.encode(texts)).hexdigest()
 
 
+def _settings(monitor: Monitor) -> str:
+    """The steps were allowed for these inputs, or were merely observed."""
+    inputs = {name: to_json(value) for name, value in monitor.stepper.inputs.items()}
+    return hashlib.sha256(msgspec.json.encode([inputs, monitor.is_observing], order="sorted")).hexdigest()
+
+
 def dump(monitor: Monitor, since: int = 0) -> str:
     """With `since` it leaves out that many steps, and is restored on top of the texts that have them."""
     steps = [(kind, to_json(term), outcome and to_json(outcome)) for kind, term, outcome in monitor.log[since:]]
     pending = [(number, tool.name, reply and to_json(reply)) for number, (tool, reply) in monitor.pending.items()]
-    saved = _Saved(VERSION, fingerprint(monitor), monitor.calls, steps, pending, sorted(monitor.unknown))
+    unknown = sorted(monitor.unknown)
+    saved = _Saved(VERSION, fingerprint(monitor), monitor.calls, steps, pending, unknown, _settings(monitor))
     return msgspec.json.encode(saved).decode()
 
 
@@ -47,6 +55,8 @@ def restore(monitor: Monitor, text: str | bytes) -> None:
             raise DylogError(f"this session was saved in format {saved.dylog_session}, and this dylog reads {VERSION}")
         if saved.policy != fingerprint(monitor):
             raise DylogError("this session was saved under another policy")
+        if saved.settings not in (None, _settings(monitor)):
+            raise DylogError("this session was saved with other inputs, or another value of `observe`")
         for kind, term, outcome in saved.steps:
             monitor.commit(Entry(kind, _struct(term), outcome and _struct(outcome)))
         monitor.pending.clear()

@@ -47,6 +47,7 @@ class Stepper:
         self.policy, self.machine = policy, Machine(replace(policy.theory, told={}), policy.query, inputs)
         self.context, self.first = self.machine.context, self.machine.start().point._replace(threads={})
         self.machine.requirements = {}  # the monitor reads each `before` as a rule
+        self.inputs = inputs
         self._programs: dict[t.Key, n.Step] = {}
 
     @contextmanager

@@ -355,3 +355,49 @@ def test_a_rule_is_about_the_tool_of_its_very_name(tmp_path):
     (tmp_path / "policy.dylog").write_text(f'agent me. use "tools.json" as disk. {rules}')
     session = planner.Guard(tmp_path / "policy.dylog").session()
     assert [session.check(tool, {}).verdict for tool in ("wipe_all", "wipeAll")] == ["denied", "allowed"]
+
+
+@pytest.mark.parametrize(
+    "claim", ["before send_mail(self, mail, _): now(_)", "always done(send_mail(self, mail, _)) implies now(_)"]
+)
+def test_a_guard_reads_the_clock_for_the_properties_of_another_query(policy, claim):
+    spec, readings = policy("query bare: do any_calls(shop).", claim), []
+    guard = planner.Guard(spec, "bare", actions={"now": lambda: readings.append(1) or datetime.now(UTC)})
+    assert guard.session().check("find_user", {"name": "Ann"}) and not readings
+    assert guard.session().check("send_mail", {"text": ""}) and readings
+
+
+def test_no_look_up_is_made_while_its_laws_lack_the_time(policy, shop):
+    rules = """get_order(self, shop, C) causes late(C.id) if now(T), T > 2020-01-01T00:00:00Z.
+    tell refund(self, shop, C) if order(C.id, _), not late(C.id)."""
+    times = [datetime(2030, 1, 1, tzinfo=UTC)] * 2 + ["the clock is broken"]
+    session = planner.Guard(policy(rules), actions={"now": times.pop}).session(call=shop)
+    assert [session.check("refund", REFUND).verdict for _ in range(2)] == ["undecided", "denied"]
+
+
+@pytest.mark.parametrize("other", [{"inputs": {"most": 4}}, {"inputs": {"most": 5}, "observe": True}])
+def test_a_session_is_restored_only_as_it_was_begun(policy, other):
+    spec = policy("input most: int. tell refund(self, shop, C) if C.amount <= $most.")
+    session = planner.Guard(spec, inputs={"most": 5}).session()
+    assert session.check("refund", REFUND)
+    assert planner.Guard(spec, inputs={"most": 5}).restore(session.save()).save() == session.save()
+    with pytest.raises(DylogError, match="other inputs"):
+        planner.Guard(spec, **other).restore(session.save())
+
+
+@pytest.mark.parametrize(
+    ("law", "first"),
+    [
+        ("paid(C.id)", '{"id": "o1", "amount": 1e99999}'),
+        ("paid(C.id)", '{"id": "o1", "amount": NaN}'),
+        ("paid(C.id)", REFUND | {"amount": object()}),
+        ("paid(C.id) if C.amount > 0", REFUND | {"amount": "5"}),
+        ("paid(C.id) if order(C.id, _)", REFUND | {"amount": "5"}),
+        ("paid(C.id) if now(_)", REFUND | {"amount": "5"}),
+    ],
+)
+def test_an_observer_does_not_overlook_a_call_that_it_cannot_follow(policy, shop, law, first):
+    rules = f"refund(self, shop, C) causes {law}. tell refund(self, shop, C) if not paid(C.id)."
+    session = planner.Guard(policy(rules), observe=True).session(call=shop)
+    session.record(session.check("refund", first), "done")
+    assert session.check("refund", REFUND).verdict == "undecided"

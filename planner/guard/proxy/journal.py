@@ -58,11 +58,12 @@ class ServerJournal:
         _wind_up(self._journal, log.row._replace(number=log.number))
 
     def doubt_about(self, call: str) -> str | None:
-        """The conversation in which this very call is in doubt. Another process may raise or settle one at any time."""
+        """The conversation in which this call is in doubt. Another process may raise or settle one at any time."""
         self._wind_up_abandoned()
         value = PLAIN_JSON.decode(call)
         for row in [row for row in self._unfinished() if row.status == "in_doubt"]:
-            if value in map(PLAIN_JSON.decode, unanswered(_read(self._journal, row)[1]).values()):
+            calls = unanswered(_read(self._journal, row)[1]).values()
+            if any(_may_be_same(value, PLAIN_JSON.decode(each)) for each in calls):
                 return row.id
         return None
 
@@ -74,6 +75,15 @@ class ServerJournal:
 
     def _unfinished(self) -> list[Row]:
         return [row for row in self._journal.rows(unfinished=True) if row.role == self._role]
+
+
+def _may_be_same(one: object, other: object) -> bool:
+    """Only a field that both give tells two calls apart. The tool may ignore any other, or have it as its default."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(_may_be_same(one[name], other[name]) for name in one.keys() & other.keys())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_may_be_same, one, other))
+    return one is None or other is None or one == other
 
 
 def unanswered(past: Sequence[Guarded]) -> dict[int, str]:

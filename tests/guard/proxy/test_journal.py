@@ -119,3 +119,24 @@ async def test_a_running_proxy_sees_the_doubt_of_another(has_ended):
             log.mark("in_doubt")
             theirs.flush()
         assert running.doubt_about(call) == "theirs"
+
+
+@pytest.mark.parametrize(
+    ("again", "is_in_doubt"),
+    [
+        ('["refund", {"id": "o1", "items": [{"n": 1.0}], "note": null}]', True),
+        ('["refund", {"id": "o1", "items": [{"n": 1, "why": "again"}], "currency": "EUR"}]', True),
+        ('["refund", {"id": "o1"}]', True),
+        ('["refund", {"id": "o2", "items": [{"n": 1}]}]', False),
+        ('["refund", {"id": "o1", "items": [{"n": 1}, {"n": 2}]}]', False),
+        ('["cancel", {"id": "o1", "items": [{"n": 1}]}]', False),
+    ],
+)
+@pytest.mark.anyio
+async def test_to_add_or_omit_a_field_does_not_get_round_a_doubt(again, is_in_doubt):
+    with closing(Journal()) as journal:
+        kept = ServerJournal(journal, guard_of()._stepper.policy, ["shop"], b"")
+        log, _ = kept.open("first")
+        log.append(0, Guarded("call", 1, "refund: allowed", '["refund", {"id": "o1", "items": [{"n": 1}]}]'))
+        log.mark("in_doubt")
+        assert kept.doubt_about(again) == ("first" if is_in_doubt else None)
