@@ -16,6 +16,7 @@ message m(From, To).
 agent a. input x: int. m(self, b) causes sent. query q: do m(self, b).
 agent b. input x: int. m(a, self) causes got. query q: do m(a, self).
 """
+PAYS = "agent c. message pay(From, To, Bill: {total: int}). query q: do pay(self, d, {total: 1})."
 PAYMENT = SPECS / "systems/payment/payment.dylog"
 
 
@@ -33,6 +34,14 @@ PAYMENT = SPECS / "systems/payment/payment.dylog"
         ("system s: never $y > 1.", "no role has an input `$y`"),
         ("system s: never learns(b, sent).", "`sent` is no role's secret"),
         ("system s: never X > 1.", "`X` has no value"),
+        ("system s: never learns([a, b], $k). input k: int.", "one agent must stand here, not a list"),
+        ('system s: never learns("b", $k). input k: int.', "is not the agent `b`"),
+        ("system s: never done(_: [m(a, b)]).", "nobody picks `_` here"),
+        ("system s: never done([m(a, b)]).", "`done` takes an action or a message"),
+        ("system s: never B[a] [sent].", "is a value, not a condition"),
+        ("system s: never $k. agent c. input k: int. query q: do skip.", "`$k` is not a `bool`"),
+        ("system s: never $k.totl = 1. agent c. input k: {total: int}. query q: do skip.", "did you mean `total`"),
+        (f"system s: never done(pay(_, _, {{totl: 1}})). {PAYS}", "did you mean `total`"),
         ("system s: hides $x from b.", "`hides` is about one role"),
         ("system s. system t.", "a file has one `system`"),
         ("system s. channel a to c: lossy.", "`c` is no role"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from planner.language.checks import beliefs, unbound_variables
+from planner.language.checks import beliefs, fields, types, unbound_variables
 from planner.language.messages import other_arity, shown, suggest, written
 from planner.language.patterns import inputs_in, is_a, is_named, may_match, prefixes, strip_prefixes, structs
 from planner.language.static.occurrences import UseIndex, place
@@ -25,10 +25,30 @@ def check(roles: Sequence[n.Theory]) -> list[Diagnostic]:
     query = n.Query(system.name, (), n.Seq((), system.span), system.properties, False, system.span)
     index = UseIndex(replace(roles[0], queries={query.name: query}))
     found = found or [
+        *_ill_formed(roles, query),
         *[d for d in unbound_variables.check(index) if d.severity == "error"],
         *[d for atom, _ in index.atoms if isinstance(atom, n.Flow) for d in beliefs.check_flow(index, atom)],
     ]
     return list(dict.fromkeys([*found, *_differing_inputs(roles, system)]))
+
+
+def _ill_formed(roles: Sequence[n.Theory], query: n.Query) -> Iterator[Diagnostic]:
+    """The checks of a role's property, for an onlooker who has the declarations of all roles and no law."""
+    onlooker = n.Theory(
+        agent=Struct("system "),
+        sources=roles[0].sources,
+        inputs={name: declared for role in roles for name, declared in role.inputs.items()},
+        locals={key: () for role in roles for key in UseIndex(role).events},
+        queries={query.name: query},
+        has_json=any(role.has_json for role in roles),
+        initially=(), secrets=(), messages={}, expects={}, possible={}, effects={}, senses={}, procedures={}, rules={},
+        private=frozenset(), costs=(), chances=(), assumable=(),
+    )  # fmt: skip
+    index = UseIndex(onlooker)  # it knows no message as one, since it is at neither end
+    yield from (*beliefs.check(index), *types.check(index))
+    declared = {key: message for role in roles for key, message in role.messages.items()}
+    agreed = {key: x for key, x in declared.items() if all(r.messages.get(key, x).forms == x.forms for r in roles)}
+    yield from fields.check(UseIndex(replace(onlooker, messages=agreed)))
 
 
 class _Names:
@@ -46,6 +66,10 @@ class _Names:
             yield from problems
         elif isinstance(atom, n.Holds):
             yield from self._belief(atom.term, atom.span)
+        elif isinstance(atom, n.Flow) and isinstance(atom.agent, str) and Struct(atom.agent) in self._system.roles:
+            yield Diagnostic(
+                f"the text {shown(atom.agent)} is not the agent `{atom.agent}`", atom.span, "drop the quotes"
+            )
         elif isinstance(atom, n.Flow) and atom.relation == "learns":
             yield from self._learnt(strip_prefixes(atom.subject), atom.span)
 
