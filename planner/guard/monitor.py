@@ -24,9 +24,9 @@ from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, ove
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError, Undecided
-from planner.model.logic import json_values
+from planner.model.logic import json_values, types
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Key, Struct
+from planner.model.logic.terms import Key, Struct, Type
 from planner.model.semantics.demand import NotLookedUp
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import Bucket
@@ -130,11 +130,14 @@ class Monitor:
 
     def awaited(self, name: str) -> list[str]:
         """The calls under way whose results a call of this tool has to wait for."""
+        return [] if self.is_observing else self._conflicting(name)
+
+    def _conflicting(self, name: str) -> list[str]:
         tool = self.policy.tools.get(name)
         is_backlog = any(each.reply for each in self.pending.values())
         made, is_nested = [each.tool for each in self.pending.values()], name in self.nested and len(self.pending) == 1
         waits = [each for each in made if tool and (is_backlog or tool.must_wait_for(each, is_nested))]
-        return [] if self.is_observing else list(dict.fromkeys([each.name for each in waits]))
+        return list(dict.fromkeys([each.name for each in waits]))
 
     def offered(self) -> list[str]:
         self._show_verdict(OFFER)
@@ -158,13 +161,16 @@ class Monitor:
         self._evaluator = self.stepper.machine.evaluator(self.point)
         if (tool := self.policy.tools.get(name)) is None:
             return self._decision(name, _Findings(), "the policy does not know this tool")
-        if awaited := self.awaited(name):
-            return self._decision(name, _Findings(doubts=[f"it has to wait for the result of {awaited[0]}"]))
+        waits = [f"it has to wait for the result of {other}" for other in self._conflicting(name)]
+        if waits and not self.is_observing:
+            return self._decision(name, _Findings(doubts=waits))
         self._in_hand = tool.head.name
         call, found = tool.call(json_values.from_json(arguments, tool.arguments)), _Findings()
         misfit = None if forms.fits(self.stepper.context, call) is True else forms.mismatch(self.stepper.context, call)
+        misfit = misfit or next(_miscased(arguments, tool.arguments), None)
         try:
             yield from () if misfit else self._judge(tool, call, found)
+            found.doubts += waits
             decision = self._decision(name, found, misfit and f"it {misfit}")
             if decision:
                 self._make(tool, call, found.after)
@@ -422,6 +428,17 @@ class Monitor:
         for key in sorted(tool.reply_effects & sources.keys()):
             self.commit(Entry("action", lookups.forget(sources[key])))
         self.unknown |= set() if is_refusal else tool.reply_effects - sources.keys()
+
+
+def _miscased(value: object, kind: Type) -> Iterator[str]:
+    """Many servers read `ID` as `id`, so such a field could replace the one that the rules have read."""
+    kind = kind.inner if isinstance(kind, types.Nullable) else kind
+    if isinstance(value, dict) and isinstance(kind, types.Record):
+        unlisted = {name.casefold() for name in value.keys() - kind.fields.keys()}
+        yield from [f"spells the field `{name}` in another case" for name in kind.fields if name.casefold() in unlisted]
+    if isinstance(value, dict | list) and kind is not types.ANY:
+        for name, part in value.items() if isinstance(value, dict) else [(None, item) for item in value]:
+            yield from _miscased(part, kind.part(name))
 
 
 @contextmanager

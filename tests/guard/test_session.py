@@ -401,3 +401,45 @@ def test_an_observer_does_not_overlook_a_call_that_it_cannot_follow(policy, shop
     session = planner.Guard(policy(rules), observe=True).session(call=shop)
     session.record(session.check("refund", first), "done")
     assert session.check("refund", REFUND).verdict == "undecided"
+
+
+def test_an_observer_does_not_allow_a_call_that_would_have_had_to_wait(policy):
+    rules = "refund_reply(shop, self, ok, _) causes paid. tell refund(self, shop, _) if not paid."
+    session = planner.Guard(policy(rules), observe=True).session()
+    decisions = [session.check("refund", REFUND, wait=60) for _ in range(2)]
+    assert [(bool(each), each.verdict) for each in decisions] == [(True, "allowed"), (True, "undecided")]
+
+
+@pytest.fixture
+def nested(tmp_path):
+    line = {"type": "object", "properties": {"sku": {"type": "string"}}}
+    fields = {"id": {"type": "string"}, "line": line, "lines": {"type": "array", "items": line}}
+    tool = {"name": "buy", "inputSchema": {"type": "object", "properties": fields}}
+    (tmp_path / "tools.json").write_text(json.dumps([tool]))
+
+    def load(rules):
+        (tmp_path / "p.dylog").write_text(f'agent me. use "tools.json" as shop. {rules} query q: do any_calls(shop).')
+        return planner.load(tmp_path / "p.dylog")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict"),
+    [
+        ({"id": "a", "ID": "b"}, "denied"),
+        ({"lines": [{"sku": "a"}, {"\N{LATIN SMALL LETTER LONG S}ku": "b"}]}, "denied"),
+        ({"id": "a", "note": {"ID": "b"}, "line": {"ID": "b"}}, "allowed"),
+    ],
+)
+def test_a_field_in_another_case_cannot_stand_in_for_a_listed_one(nested, arguments, verdict):
+    assert planner.Guard(nested("")).session().check("buy", arguments).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_warned"),
+    [("{line: C.line}", True), ("{lines: C.lines}", True), ("{line: {sku: C.line.sku}}", False)],
+)
+def test_to_allow_a_record_inside_a_call_only_once_draws_a_warning(nested, pattern, is_warned):
+    spec = nested(f"tell buy(self, shop, C) if not done(buy(self, shop, {pattern})).")
+    assert any("adding any field" in each.message for each in spec.warnings) == is_warned

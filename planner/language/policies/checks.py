@@ -7,7 +7,7 @@ from functools import partial
 
 from planner.language.messages import code, shown, warning
 from planner.language.patterns import called, direction, is_named, may_match, strip_prefixes, structs
-from planner.language.policies.lookups import guarded_calls, is_tool, replies_to
+from planner.language.policies.lookups import guarded_calls, is_tool, replies_to, type_in
 from planner.language.policies.verdict_sources import unnegated
 from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.read_write_sets import ANYTHING, Footprint, fluent_keys
@@ -108,9 +108,17 @@ def _whole_calls(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:
     keys = {call.key for call in calls}
     for rule in _guarded_heads(theory):
         if rule.head.key in keys and isinstance(call := rule.head.args[-1], Var):
-            for span in _tests_of_difference(theory, rule.condition, call, is_negated=False, entered=frozenset()):
-                message = "the model can pass this test by adding any field to its call, even a `null` one"
-                yield warning(message, span, f"name the fields that count, as in `{{id: {call.name}.id}}`")
+            parts = dict.fromkeys([part for term in n.terms_in(rule.condition) for part in structs(term)])
+            whole: list[Term] = [call, *[part for part in parts if _has_records(type_in(theory, rule.head, part))]]
+            for record in whole:
+                for span in _tests_of_difference(theory, rule.condition, record, is_negated=False, entered=frozenset()):
+                    message = "the model can pass this test by adding any field to its call, even a `null` one"
+                    yield warning(message, span, f"name the fields that count, as in `{{id: {call.name}.id}}`")
+
+
+def _has_records(kind: Type) -> bool:
+    kind = kind.inner if isinstance(kind, types.Nullable) else kind
+    return _has_records(kind.part(None)) if isinstance(kind, types.ListOf) else isinstance(kind, types.Record)
 
 
 def _tests_of_difference(
@@ -134,7 +142,7 @@ def _tests_of_difference(
                     for own in [own for own, given in zip(rule.head.args, fact.args, strict=True) if given is record]:
                         yield from inner(rule.condition, record=own, entered=entered | {fact.key})
             elif is_negated and fact.key not in theory.comes_from:
-                is_whole = any(record in part.args for part in structs(fact) if is_named(part))
+                is_whole = any(record in part.args for part in structs(fact) if is_named(part) or t.is_record(part))
                 yield from [condition.span] if is_whole else ()
 
 

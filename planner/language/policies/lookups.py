@@ -44,13 +44,13 @@ def is_tool(theory: n.Theory, reply: Key) -> bool:
 def key_type(theory: n.Theory, source: n.ComesFrom, var: Var) -> Type:
     """What a part of the key can be: as the tool's schema has it or, for a sensor, as all its readers give it."""
     if source.step.key in theory.messages:
-        return _type_in(theory, source.step, var)
+        return type_in(theory, source.step, var)
     laws: list[n.Rule | n.Effect] = [*flat(theory.tell), *flat(theory.effects), *flat(theory.rules)]
     laws += [rule for q in theory.queries.values() for each in requirements(q).values() for rule in flat(each)]
     readers = [(law.head, atom) for law in laws if law.head.name.isidentifier() for atom in n.atoms(law.condition)]
     read = [(head, strip_prefixes(atom.term)) for head, atom in readers if isinstance(atom, n.Holds)]
     kinds = {
-        _type_in(theory, head, given)
+        type_in(theory, head, given)
         for head, fluent in read
         if isinstance(fluent, Struct) and fluent.key == source.fluent.key
         for own, given in zip(source.fluent.args, fluent.args, strict=True)
@@ -59,7 +59,7 @@ def key_type(theory: n.Theory, source: n.ComesFrom, var: Var) -> Type:
     return kinds.pop() if len(kinds) == 1 else types.ANY
 
 
-def _type_in(theory: n.Theory, call: Struct, term: Term) -> Type:
+def type_in(theory: n.Theory, call: Struct, term: Term) -> Type:
     """Of a variable in a call's arguments, or of a field of one."""
     declared, (root, names) = theory.messages.get(call.key), records.path_of(term)
     todo = [(call.args[-1], declared.forms[0][-1])] if declared and len(declared.forms) == 1 else []
