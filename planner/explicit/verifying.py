@@ -34,7 +34,7 @@ def _events(run: tasks.Run) -> list[Event]:
 
 def _replayed(problem: Problem, ground: GroundQuery, events: Sequence[Event]) -> list[ReplayState]:
     real, steps = ground.inputs.real, []
-    for kind, term, outcome, _ in events:
+    for kind, term, outcome, *_ in events:
         step = real(term)
         assert isinstance(step, Struct)
         steps.append(Event(kind, step, None if outcome is None else real(outcome)))

@@ -170,9 +170,20 @@ def test_an_untyped_party_is_taken_on_trust_unless_it_came_as_a_sender():
 
 
 @pytest.mark.parametrize(
-    ("outcomes", "expected"),
-    [("at(X: 1..2, a) | at(1, X: [a, b])", {"fails", "unknown"}), ("at(X: 1..2) | at(X: 3..4) | at(0)", {"holds"})],
+    ("outcomes", "never", "sometimes"),
+    [
+        ("at(X: 1..2, a) | at(1, X: [a, b])", "done(find(a))", "done(find(b))"),
+        ("at(X: 1..2) | at(X: 3..4) | at(0)", "done(find(0))", "done(find(3))"),
+        ("at($n, X: 1..900) | at($n, 0)", "done(find(0))", "at(_, 0)"),
+        ("at($n, 0) | at($n, X: 0..900)", "at(_, 0), not done(find(0))", "done(find(0))"),
+        ("at(Y: int) | at(X: 1..900)", "at(7), not done(find(7))", "at(0), not done(find(0))"),
+        ("at(X: 1..500, Y: int) | at(Y: 400..900, X: int)", "at(450, 1), done(find(1))", "at(550, 1), done(find(1))"),
+    ],
 )
-def test_an_action_is_filled_in_by_the_outcome_that_came(outcomes, expected):
-    found = report("find(X) never done(find(b))", f"local find(_). find(X) senses {outcomes}. other(b).")
-    assert found.properties[1].verdict in expected
+def test_an_action_is_filled_in_by_the_outcome_that_came(outcomes, never, sometimes):
+    laws = f"local find(_). find(X) senses {outcomes}."
+    assert report(f"find(X) never {never} sometimes {sometimes}", laws).holds
+    composed = compose(
+        LAWS + laws, me=f"query q: do find(X) never {never} sometimes {sometimes}.", cy="query q: do skip."
+    )
+    assert composed.holds

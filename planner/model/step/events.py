@@ -28,6 +28,7 @@ class Event(NamedTuple):
     term: Struct
     outcome: Term | None = None
     span: Span | None = None
+    filler: Term | None = None  # in a proof, the listed outcome that is known to fill in the action's variables
 
     def text(self, reveal: bool = False) -> str:
         """Once `Machine.step` has given the event its origins, inputs and what derives from them are masked."""

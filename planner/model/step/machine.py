@@ -135,6 +135,21 @@ class Machine:
         found = [(both(act.guard, self.context.unify(apart, act.term, {})), act) for act in acts]
         return [(guard, act) for guard, act in found if guard is not False]
 
+    def fills_in(self, act: Act, outcome: Term, value: Term) -> Guard:
+        """Whether a value of this outcome gives the action's variables the values that this outcome gives them.
+
+        If not, it also fits one that `_first_filled` prefers, so a proof can leave it to that one's case.
+        """
+        filling = [each for each in act.outcomes if set(t.variables(act.term)).issubset(t.variables(each))]
+        ranked = [*filling, *[each for each in reversed(act.outcomes) if each not in filling]]
+
+        def fill(each: Term) -> tuple[Guard, Term]:
+            fits = self.context.unify(each, value, env := Env())
+            return fits, act.term if fits is False else t.plain(self.context.resolve(act.term, env))
+
+        rivals = [] if t.is_ground(act.term) else ranked[: ranked.index(outcome)]
+        return negate(any_of([fits for fits, action in map(fill, rivals) if action is not fill(outcome)[1]]))
+
     def can_come(self, at: Options, event: Event) -> Guard:
         """Whether the other side may answer a wait with this message or `after`."""
         guards = [both(r.guard, self.context.unify(r.term, event.term, {})) for r in at.replies if r.kind == event.kind]
@@ -330,7 +345,8 @@ class Machine:
                 env.clear()
                 context.unify(outcome, traced, env)
             advanced.append((guard, act.rest, env))
-            if not t.is_ground(event.term) and t.plain(act.term) is t.plain(event.term):
+            may_fill = event.filler in (None, outcome) and t.plain(act.term) is t.plain(event.term)
+            if may_fill and not t.is_ground(event.term):
                 filled.append((guard, outcome, _as_struct(context.resolve(event.term, env))))
             for other in act.outcomes:
                 with context.faults.where(guard):

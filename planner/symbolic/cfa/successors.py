@@ -218,7 +218,10 @@ class Successors:
         for outcome in act.outcomes:
             alone = not any(other is not outcome and may_overlap(other, outcome) for other in act.outcomes)
             for choice in self.values.choices(self.machine.context, outcome, act.term.name):
-                event = Event("sense", act.term, choice.value, act.span)
+                if (fills_in := self.machine.fills_in(act, outcome, choice.value)) is False:
+                    continue
+                choice = choice._replace(domain=both(choice.domain, fills_in))
+                event = Event("sense", act.term, choice.value, act.span, outcome)
                 edge, step = self._edge(location, point, at, both(guard, choice.domain), event, choice)
                 yield edge, _under_guard(step, edge.guard, True) if alone else step
 

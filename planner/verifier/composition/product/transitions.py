@@ -16,7 +16,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import permutations
 from typing import Literal, NamedTuple, cast
 
@@ -177,8 +177,10 @@ class Network:
         if act.kind == "action":
             yield Move(who, "action", guard, event)
         elif act.kind == "sense":
-            for pick in [p for outcome in act.outcomes for p in self._pick(context, outcome, act.term.name, _any)]:
-                yield Move(who, "sense", both(guard, pick.possible), event._replace(outcome=pick.value), pick.domain)
+            for outcome in act.outcomes:
+                for pick in self._pick(context, outcome, act.term.name, partial(party.machine.fills_in, act, outcome)):
+                    sensed = event._replace(outcome=pick.value, filler=outcome)
+                    yield Move(who, "sense", both(guard, pick.possible), sensed, pick.domain)
         else:
             for peer, name in enumerate(self.names):
                 if (addressed := both(guard, context.unify(act.term.args[1], name, {}))) is not False:
@@ -399,10 +401,6 @@ def _is_open(term: Term) -> bool:
     if pick := types.as_pick(term):
         return pick.type.members is None and not isinstance(pick.type, types.Range) and _is_open(pick.variable)
     return isinstance(term, t.Var) or (isinstance(term, Struct) and any(map(_is_open, term.args)))
-
-
-def _any(_: Term) -> Guard:
-    return True
 
 
 def _can_be_late(machine: Machine) -> bool:
