@@ -300,6 +300,14 @@ def test_a_law_s_condition_about_a_written_record_can_be_unknown(law, known, exp
     assert verdict(SPEC + laws, "out(self, bob, 1)", "always -overdrawn").verdict == expected
 
 
+@pytest.mark.parametrize("denial", ["initially -low(_).", "one low(_). initially low({n: 9})."])
+@pytest.mark.parametrize(("n", "expected"), [("1..2", "fails"), ("2..3", "holds")])
+def test_a_law_s_record_pattern_is_unknown_if_a_record_that_fits_is(denial, n, expected):
+    laws = "initially -overdrawn. got(_, self, R) may cause low(R). out(self, _, _) causes overdrawn if low({n: 1})."
+    program = f"got(ann, self, R: {{n: {n}, bank: text}}); out(self, bob, 1)"
+    assert verdict(f"{SPEC} {laws} {denial}", program, "always -overdrawn").verdict == expected
+
+
 @pytest.mark.parametrize(
     ("rest", "claim"),
     [

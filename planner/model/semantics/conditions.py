@@ -301,7 +301,8 @@ class ConditionEvaluator:
         if doubting and t.is_ground(exact := records.as_value(belief)):
             self.doubted += 1
             fits = bool(unbound) and self.context.some(len(self.context.variables), self.believes(belief, {}, False))
-            return when(either(self._is_not_refuted(exact), fits), env)
+            may_fit = bool(unbound) and self._is_not_refuted(belief)  # a record with further fields may be in doubt
+            return when(any_of([self._is_not_refuted(exact), fits, may_fit]), env)
         if all(var.name == "_" and var.index > 0 for var in unbound):  # nobody reads what these bind
             return when(total(self.believes(belief, {}, binding=False)), env)
         return self._looked_up(self.believes(belief, env), belief, env)
