@@ -9,6 +9,7 @@ from planner.model.ast.agent_rules import as_clauses
 from planner.model.ast.theory import (
     DONE,
     And,
+    Compare,
     Condition,
     Counted,
     CountedBy,
@@ -116,7 +117,7 @@ class TrackedHistory:
         # Whether a value with fewer origins can lead to a run that matters.
         self.denies_flow = bool(self.tested) or any(map(_denies_flow, query.properties))
         self.senders = len(subjects) < len(flows)
-        self.receptions = any(var.name != "_" for var in t.variables(*subjects))
+        self.receptions = asks_about_receptions(flows, query.properties)
         hidden = [p.hidden for p in query.properties if isinstance(p.hidden, Struct)]
         subjects += [term for term in hidden if term.key not in theory.messages]
         topics = [_unsigned(subject) for subject in (*subjects, *(secret.term for secret in theory.secrets))]
@@ -136,6 +137,29 @@ class TrackedHistory:
         self.keeps_only: Sequence[Term] | None = None  # if given, a proof keeps no event that fits none of these
         if cone is not None:
             self.events, self.any_event = self.events & cone, False
+
+
+def asks_about_receptions(flows: Iterable[Flow], claims: Iterable[Property]) -> bool:
+    """Whether a `learns` may ask about a received value. Each is then an origin, so no loop repeats a state."""
+    of_inputs = {flow for p in claims if p.kind != "hides" for flow in _about_inputs(p.condition, set(), set())}
+    subjects = [flow.subject for flow in flows if flow.relation == "learns" and flow not in of_inputs]
+    return any(var.name != "_" for var in t.variables(*subjects))
+
+
+def _about_inputs(claim: Condition | None, parts: set[t.Var], others: set[t.Var]) -> Iterator[Flow]:
+    """Those that cannot ask about a received value, as in `L in $cart, learns(spy, L.note)`.
+
+    Of the variables met so far, `parts` are bound to parts of inputs or to constants, and `others` may be anything.
+    """
+    if isinstance(claim, Flow) and parts.issuperset(t.variables(claim.subject)):
+        yield claim
+    elif isinstance(claim, Not):
+        yield from _about_inputs(claim.condition, parts, others)
+    for part in claim.conditions if isinstance(claim, And) else ():
+        yield from _about_inputs(part, parts, others)
+        met = set(t.variables(*terms_in(part)))
+        binds = isinstance(part, Compare) and part.operator in ("=", "in") and parts.issuperset(t.variables(part.right))
+        parts, others = (parts | met, others) if binds and others.isdisjoint(met) else (parts, others | met - parts)
 
 
 def _denies_flow(claim: Property) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 from planner.model.logic import records, types
-from planner.model.logic.formulas import Guard, any_of, both, either, negate
+from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import (
     COMPUTED,
     CONS,
@@ -30,6 +30,7 @@ from planner.model.logic.terms import (
     field_names,
     flags_of,
     is_record,
+    peel,
     plain,
     show_field,
 )
@@ -127,6 +128,8 @@ def item(value: Term, container: Term) -> Term:
     """
     if not isinstance(container, Traced):
         return value
+    if isinstance(value, Traced):
+        return inherit(item(value.value, container), value)
     given, inner = (records.is_given(value), value.args[1]) if records.is_maybe(value) else (True, value)
     if not is_record(inner):
         return rest(value, container)
@@ -207,14 +210,38 @@ def origins_of(term: Term) -> Origins:
 def identity(term: Term) -> Origins:
     """What `learns` asks about: the inputs and receptions in a value or, with none, what it was read out of.
 
-    A sender is no part of that: all its values share it, and it is kept only where `came_from` is asked.
+    A record is known by its fields if each is an input or a reception. A sender is no part of that: all its values
+    share it, and it is kept only where `came_from` is asked.
     """
     found: list[tuple[Struct, Guard]] = []
-    for part in traced_parts(term):
-        own = [pair for pair in without_marks(part.own) if pair[0] is not COMPUTED and pair[0].name != SENDER]
-        via = [pair for pair in without_marks(part.via) if pair[0].name != SENDER]
-        found += [*own, *only_if(negate(any_counts(own)), via)]
+    todo: list[tuple[Guard, Term]] = [(True, term)]
+    while todo:
+        where, part = todo.pop()
+        if records.is_maybe(bare := peel(part)):  # a real value has the origins around a `maybe` and in it as one
+            given = records.is_given(bare)
+            todo += [(unless(where, given), inherit(NULL, part)), (both(where, given), inherit(bare.args[1], part))]
+            continue
+        if isinstance(part, Traced):
+            own = [pair for pair in without_marks(part.own) if pair[0] is not COMPUTED and pair[0].name != SENDER]
+            via = [pair for pair in without_marks(part.via) if pair[0].name != SENDER]
+            is_named = either(any_counts(own), both(*_own_in_fields(bare)) if is_record(bare) else False)
+            found += only_if(where, [*own, *only_if(negate(is_named), via)])
+        if isinstance(bare, Struct) and bare.flags & TRACED:
+            todo += [(where, arg) for arg in reversed(bare.args)]
     return union(found)
+
+
+def _own_in_fields(value: Term) -> tuple[Guard, Guard]:
+    """Whether some part of it that is not `null` is an input or a reception, and whether each is."""
+    bare, origins = peel(value), value.own if isinstance(value, Traced) else ()
+    some = any_counts([pair for pair in origins if pair[0].name in (GIVEN, RECEPTION)])
+    if records.is_maybe(bare):
+        given, (inside, each) = records.is_given(bare), _own_in_fields(bare.args[1])
+        return either(some, both(given, inside)), any_of([some, negate(given), each])
+    if is_record(bare):
+        fields = list(map(_own_in_fields, bare.args))
+        return any_of([some, *[one for one, _ in fields]]), either(some, all_of([each for _, each in fields]))
+    return some, bare is NULL or some
 
 
 def without_marks(origins: Origins) -> Origins:

@@ -44,6 +44,22 @@ def test_a_loop_is_judged_for_every_length(name):
     assert faults(judged(f"{program}; bye(self, b)", b, f"terminates {POSITIVE}")) == expected
 
 
+@pytest.mark.parametrize("field", ["sku", "note"])
+def test_learns_of_an_inputs_items_is_decided_for_every_length(field):
+    found = verified(
+        f"""system s: never L in $u, learns(stock, L.{field}). channel a to b: bounded(2). message v(From, To, X).
+        agent a. input u: list of {{sku: text, note: text}}. query q: do for L in $u do v(self, b, L.sku) end.
+        agent b. p is v(a, self, X); v(self, stock, X); p | rest. query q: do p."""
+    )
+    assert found.properties[-1].verdict == ("fails" if field == "sku" else "holds")
+
+
+@pytest.mark.parametrize("binder", ["done(v(a, b, X)), X in $u", "(X in $u or done(v(a, b, X))), X in $u"])
+def test_a_received_value_that_is_found_in_an_input_keeps_its_own_origin(binder):
+    found = judged("ask(1)", "query q: do v(a, self, X); v(self, spy, X).", f"never {binder}, learns(spy, X)")
+    assert found[-1].verdict == "fails"
+
+
 def test_a_loop_that_starts_again_does_not_use_its_list_up():
     found = judged("while true do note; for X in $u do ask(X) end end", SERVER.replace("bye(a, self)", "rest"))
     assert faults(found) == {"terminates"}

@@ -27,8 +27,8 @@ from planner.model.semantics.data.record_matching import Matcher, unwrapped
 
 _MAX_TAKEN = 64  # items of one unknown list, with no loop head between them
 _TOO_FAR = (
-    "a rule goes through a list of unknown length, or a loop over one counts or keeps its items; "
-    "use `in`, `count` or `sum`"
+    "a list of unknown length is taken apart without end: by a rule that calls itself, or by a loop whose rounds "
+    "are counted, kept, or asked about with `done` or `learns`; use `in`, `count` or `sum` on the list itself"
 )
 _cells: WeakKeyDictionary[Struct, list[Term]] = WeakKeyDictionary()
 _members: WeakKeyDictionary[Struct, Counter[Term] | None] = WeakKeyDictionary()

@@ -34,6 +34,7 @@ from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.context import (
     Context,
     TrackedHistory,
+    asks_about_receptions,
     programs,
 )
 from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
@@ -93,7 +94,7 @@ class DataFlow:
         any_fluent = any(needs.any_fluent for needs in asking)
         secrets = {secret.term.key for role in self._roles for secret in role.theory.secrets if is_named(secret.term)}
         secrets = secrets.union(*[needs.unknown_to_others for needs in found]) if asking else set()
-        receptions = any(needs.receptions for needs in found)  # what one role holds may have begun in any other
+        receptions = self._asks_about_receptions()  # what one role holds may have begun in any other
         for who, needs in enumerate(found):
             needs.events, needs.any_event = events, any_event
             needs.keeps_only = None if any_event else list(dict.fromkeys([p for each in found for p in each.patterns]))
@@ -104,6 +105,11 @@ class DataFlow:
             needs.counted = self._counted(self._roles[who], of_all)
         return found
 
+    def _asks_about_receptions(self) -> bool:
+        claims = self._system.properties if self._system else ()
+        flows = [atom for claim in claims for atom in atoms(claim.condition) if isinstance(atom, Flow)]
+        return asks_about_receptions(flows, claims) or any(_own_history(role).receptions for role in self._roles)
+
     def _counted(self, role: Problem, of_all: Sequence[Condition]) -> set[t.Key]:
         """A system counts a message where it is sent. For its reader to count too would make each copy a new state."""
         peers = [name for name in self._names if name is not role.theory.agent]
@@ -111,7 +117,7 @@ class DataFlow:
         steps += [reply for group in role.theory.expects.values() for law in group for reply in law.replies]
         made = {step.key for step in steps if step.key not in role.theory.messages or step.args[0] not in peers}
         counted = [atom for condition in of_all for atom in atoms(condition) if isinstance(atom, Counted)]
-        own = TrackedHistory(role.theory, role.query, role.plan.conditions() if role.plan else ()).counted
+        own = _own_history(role).counted
         by_role = {atom.counted.key for atom in counted if isinstance(atom, CountedBy)}
         return own | by_role | {atom.key for atom in counted if atom.key in made}
 
@@ -140,6 +146,8 @@ class DataFlow:
         if not self.is_on:
             return t.plain_struct(message).args[2:]
         held = information_flow.content(context, message) if self._asking else []
+        # A real run watches every term, as a proof does not. The parts of a list must not pass for a fluent's.
+        held = [literal for literal in held if literal[1].name not in (t.CONS, t.NIL.name)]
         content = [_marked(context, arg, held) if held else arg for arg in message.args[2:]]
         return tuple([self.shared(who, _identified(arg)) for arg in content])
 
@@ -264,6 +272,10 @@ class DataFlow:
         return bool(self._asking) and any(_knower(context, fact)[1] is not False for fact in facts)
 
 
+def _own_history(role: Problem) -> TrackedHistory:
+    return TrackedHistory(role.theory, role.query, role.plan.conditions() if role.plan else ())
+
+
 def _new_beliefs(context: Context, step: Transition) -> list[tuple[Guard, Struct]]:
     """Those that a step gains or, if they are about another agent, no longer rules out."""
     if step.event:
@@ -325,7 +337,8 @@ def _marked(context: Context, term: Term, held: Sequence[tuple[Guard, Struct, bo
 def _identified(term: Term) -> Term:
     """A value that was looked up is known by what it was read out of. Its receiver's name for it must not hide that."""
     if isinstance(term, Traced):
-        own = provenance.identity(Traced(t.NIL, term.own, term.via))
+        known_by = dict(provenance.identity(term))
+        own = provenance.union([(o, both(guard, known_by.get(o, False))) for o, guard in term.via])
         return provenance.trace(provenance.inherit(_identified(term.value), term), own)
     if isinstance(term, Struct) and term.flags & t.TRACED:
         return Struct(term.name, tuple(map(_identified, term.args)))
