@@ -147,7 +147,10 @@ def load_spec(path: str | os.PathLike[str] | System, options: Options | None = N
 
 
 def load_roles(system: IsSystem, read: Loader = read_file) -> list[Theory]:
-    """Every role of a system, each with one query. It raises the errors of them all at once."""
+    """Every role of a system, each with one query. It raises the errors of them all at once.
+
+    The first role also has the warnings about the system's properties.
+    """
     roles: list[Theory] = []
     errors: list[Diagnostic] = []
     for name in system.roles:
@@ -155,11 +158,12 @@ def load_roles(system: IsSystem, read: Loader = read_file) -> list[Theory]:
             roles.append(_with_one_query(_role_of(system.source, name, Options(), read)))
         except DylogError as error:
             errors += error.diagnostics
-    from planner.language.checks import system_properties
+    from planner.language.checks import system_lints, system_properties
 
-    if errors := errors or system_properties.check(roles):
+    found = errors or system_properties.check(roles) or system_lints.check(roles)
+    if errors := [problem for problem in found if problem.severity == "error"]:
         raise DylogError(distinct(errors)[: limits.ERRORS])
-    return roles
+    return [replace(roles[0], warnings=(*found, *roles[0].warnings)), *roles[1:]]
 
 
 def warnings_of(roles: Sequence[Theory]) -> list[Diagnostic]:

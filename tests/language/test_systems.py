@@ -62,6 +62,54 @@ def test_errors(text, problem):
     assert caught.value.diagnostics[0].span
 
 
+LINTED = """
+message m(From, To, X). message bill(From, To, Bill: {kind: [cash, card]}).
+agent a. input x: int. input k: int. input mode: [fast, slow]. secret pin(_). local keep(_).
+    keep(N) causes pin(N). m(self, b, _) causes state(sent). odd :- state(fast).
+    query q: do keep($k); m(self, b, "hello"); m(self, spy, $k); if $x > 1 then bill(self, b, {kind: cash}) end.
+agent b. m(a, self, _) causes state(got). unused is m(self, a, 1).
+    query q: do m(a, self, _); (bill(a, self, _) | rest).
+"""
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("learns(cash, $k)", "`cash` is nowhere an agent"),
+        ("learns(b, $x)", "a decision that rests on `$x`"),
+        ("learns(spy, pin(_))", "may also be sent by itself"),
+        ("B[a] state(got)", "nothing in the spec makes `state(got)`"),
+        ("B[Role] state(cash)", "nothing in the spec makes `state(cash)`"),
+        ("B[Spy] state(got)", "did you mean `spy`"),
+        ("$mode = cash", "never equals `cash`"),
+        ("done(m(b, a, _))", "no step that a query reaches"),
+        ('done(m(_, _, "helo"))', 'did you mean `"hello"`'),
+        ("done(bill(_, _, {kind: fast}))", "this field is never `fast`"),
+        ("-B[a] state(_)", "for some instance"),
+        ("learns(spy, $k)", None),
+        ("B[b] state(got), not B[a] state(sent), B[_] state(got)", None),
+        ('done(m(a, b, "hello")), $mode = fast', None),
+    ],
+)
+def test_a_property_of_the_system_gets_the_warnings_of_a_role(condition, expected):
+    warnings = planner.load(text=f"system s: never {condition}.{LINTED}").warnings
+    found = [str(warning) for warning in warnings if warning.span.line == 1]
+    assert len(found) == bool(expected)
+    assert not expected or expected in found[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        (f'system s: never learns("spy", $k).{LINTED}', "is not the agent `spy`"),
+        (f"system s: never B[b] bad.{LINTED} bad :- stat(got).", "a property depends on `stat`"),
+    ],
+)
+def test_a_misspelt_name_behind_a_property_of_the_system_is_an_error(text, problem):
+    with pytest.raises(DylogError, match=problem):
+        planner.load(text=text)
+
+
 SHARED = """system s. message m(From, To). m(boss, self) causes called. m(self, b) causes calling.
 answer is m(boss, self).
 agent boss. query q: do {}. agent a. query q: do answer. agent b. {} query q: do answer."""

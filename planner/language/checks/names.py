@@ -24,6 +24,11 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
             yield from names.in_property(use)
     yield from names.in_property_rules()
     yield from sorted(islice(names.unknown_agents(), limits.WARNINGS), key=lambda problem: problem.severity)
+    yield from never_assigned(index, names)
+
+
+def never_assigned(index: UseIndex, names: "_Names | None" = None) -> Iterator[Diagnostic]:
+    names = names or _Names(index)
     for use in index.of("read"):
         if not use.in_library:
             yield from names.never_assigned(use)

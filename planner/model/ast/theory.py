@@ -462,7 +462,7 @@ class System:
     common_inputs: frozenset[str]
     span: Span
     common: tuple[Span, ...] = ()  # the statements that every role has
-    agents: frozenset[Struct] | None = None  # the plain names that the other roles talk to, if their files can be read
+    agents: frozenset[Term] | None = None  # the plain names that the other roles talk to, if their files can be read
 
     def is_common(self, span: Span) -> bool:
         return any(each.source is span.source and each.start <= span.start < each.end for each in self.common)
