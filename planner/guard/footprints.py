@@ -67,6 +67,11 @@ def seen_by_properties(theory: n.Theory, writes: set[Key]) -> set[Key]:
     return found
 
 
+def seen_by_goals(theory: n.Theory) -> set[Key]:
+    """What the goals of all queries read. A conversation may end after any call, whatever that has changed."""
+    return reads(theory, [prop.condition for prop in _properties(theory) if prop.kind == "goal"])
+
+
 def seen_at(theory: n.Theory, writes: set[Key]) -> set[Key]:
     """What each `before` on one of these events reads."""
     claims = [prop.condition for prop in _properties(theory) if isinstance(prop.condition, n.Unmet)]

@@ -94,6 +94,7 @@ class Policy:
         judged = [claim for claim in claims if overlap(claim, call.writes | result.writes | {WHAT_WAS_TOLD})]
         # The clock is not read again for the reply. And the proof of each query takes it to have been read.
         timed = result.reads | footprints.seen_by_properties(theory, call.writes | result.writes | {WHAT_WAS_TOLD})
+        timed |= footprints.seen_by_goals(theory)
         read = call.reads.union(*judged, timed & {n.NOW})
         if n.NOW in read:  # to read the clock is to move it on
             call |= footprints.of_event(theory, n.NOW)

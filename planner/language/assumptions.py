@@ -38,7 +38,8 @@ def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
                 entries.setdefault(key, entry)
     found = [entries[key] for key in sorted(entries, key=lambda key: key[0])]
     if query.is_guard:
-        guarded = [Diagnostic(text, severity="warning") for text in _OF_A_GUARD[not theory.comes_from :]]
+        texts = [*_OF_A_GUARD[not theory.comes_from :], *_same_start(theory, query)]
+        guarded = [Diagnostic(text, severity="warning") for text in texts]
         if not follows_data(theory, [query]):
             return guarded
         found = guarded + [entry for entry in found if entry.kind == "fresh"]
@@ -56,6 +57,14 @@ def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
             hint = "to hide that too, hide a fluent or a message with no open place"
             found.append(Diagnostic(message, None, hint, "warning"))
     return found
+
+
+def _same_start(theory: n.Theory, query: n.Query) -> Iterator[str]:
+    """A guard begins with the `given` beliefs of its own query, and a proof with those of this one."""
+    given = [belief.term for belief in query.given]
+    for other in theory.queries.values():
+        if other.is_guard and [belief.term for belief in other.given] != given:
+            yield f"the guard does not run the query `{other.name}`, whose `given` beliefs differ"
 
 
 def _entries(reach: "_ReachableSteps", step: n.Step, span: Span) -> Iterator[_Entry]:

@@ -269,3 +269,15 @@ def test_a_denial_shows_the_secret_that_its_rule_reads(tmp_path, first, test):
     session = planner.Guard(path).session()
     assert [session.check(tool, {}).verdict for tool in ("upgrade", "send_mail")] == ["denied", "denied"]
     assert planner.verify(path, timeout=100).properties[1].verdict == "fails"
+
+
+def test_a_proof_names_the_queries_whose_guards_it_does_not_cover(policy):
+    rules = """tell refund(self, shop, _) if staff.
+    query office: given staff do any_calls(shop). query same: do any_calls(shop)."""
+    spec = policy(rules, "never done(refund(self, shop, _))")
+    result = planner.verify(spec, "policy")
+    assert result.properties[1].verdict == "holds"
+    assert [each.message for each in result.assumptions if "given" in each.message] == [
+        "the guard does not run the query `office`, whose `given` beliefs differ"
+    ]
+    assert planner.Guard(spec, "office").session().check("refund", {"id": "o1", "amount": 1})

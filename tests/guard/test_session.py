@@ -443,3 +443,9 @@ def test_a_field_in_another_case_cannot_stand_in_for_a_listed_one(nested, argume
 def test_to_allow_a_record_inside_a_call_only_once_draws_a_warning(nested, pattern, is_warned):
     spec = nested(f"tell buy(self, shop, C) if not done(buy(self, shop, {pattern})).")
     assert any("adding any field" in each.message for each in spec.warnings) == is_warned
+
+
+def test_a_goal_that_reads_the_clock_has_a_time_after_every_call(policy):
+    spec, readings = policy("query bare: do any_calls(shop).", "goal now(_)"), []
+    guard = planner.Guard(spec, "bare", actions={"now": lambda: readings.append(1) or datetime.now(UTC)})
+    assert guard.session().check("find_user", {"name": "Ann"}) and readings

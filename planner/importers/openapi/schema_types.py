@@ -147,8 +147,7 @@ def meet(a: SchemaType, b: SchemaType) -> SchemaType:
 class TypeReader:
     """Reads each schema once, for requests or for responses. `gaps` says which references could not be followed.
 
-    A request need not have a `readOnly` field, nor a response a `writeOnly` one. An object that invites fields beyond
-    its own is a map in a request, since to send a field that a record lacks is an error.
+    A request need not have a `readOnly` field, nor a response a `writeOnly` one.
     """
 
     def __init__(self, files: Files, for_requests: bool) -> None:
@@ -219,10 +218,8 @@ class TypeReader:
         if not properties and (others is not False or has_patterns):
             return SchemaType("map", item=ANY if has_patterns else self.read(others, document))
         is_open = has_patterns or others not in (None, False)
-        if is_open and self._for_requests:
-            return SchemaType("map", item=ANY, is_adapted=True)
         fields = {name: Field(self.read(part, document)) for name, part in properties.items() if part is not False}
-        return SchemaType("record", fields=fields, is_open=is_open)
+        return SchemaType("record", fields=fields, is_open=is_open, is_adapted=is_open and self._for_requests)
 
 
 class TypeReaders:

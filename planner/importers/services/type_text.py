@@ -5,6 +5,7 @@ from __future__ import annotations
 from planner.importers.openapi.schema_types import SchemaType
 from planner.importers.services.catalog import snake_case, unused
 from planner.model.logic.terms import quote, show_field
+from planner.model.logic.types import OTHER_FIELDS
 
 _WIDTH = 116
 
@@ -49,7 +50,9 @@ class TypeWriter:
         if kind.values:
             return _wrapped("[]", [quote(_valid(x)) if isinstance(x, str) else str(x) for x in kind.values])
         if kind.kind == "record":
-            return _wrapped("{}", [self._field(kind, key, is_sent, name) for key in kind.fields])
+            fields = [self._field(kind, key, is_sent, name) for key in kind.fields]
+            invites_others = is_sent and kind.is_open and OTHER_FIELDS not in kind.fields
+            return _wrapped("{}", fields + [f"{show_field(OTHER_FIELDS)}?: any"] * invites_others)
         if kind.item:
             item = self.text(kind.item, is_sent, f"{name}_item")
             return f"{kind.kind} of {self._define(f'{name}_item', item) if item.endswith(' or null') else item}"

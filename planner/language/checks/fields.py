@@ -12,6 +12,7 @@ from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span, Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import read_time
 from planner.model.logic.terms import Struct, Term, Type, Var
 from planner.model.semantics.unification import EvaluationError, Matcher
 
@@ -44,6 +45,7 @@ def warnings(index: UseIndex) -> Iterator[Diagnostic]:
     if not index.theory.has_json:
         return
     inferred = TypeInference(index)
+    yield from _times_in_quotes(index, inferred)
     for atom, owner in index.atoms:
         if isinstance(atom, n.Compare) and atom.operator in ("=", "!=", "in"):
             for field, other in ((atom.left, atom.right), (atom.right, atom.left)):
@@ -53,6 +55,33 @@ def warnings(index: UseIndex) -> Iterator[Diagnostic]:
         for part in filter(is_named, structs(use.term)) if is_matched(use, index.theory) else ():
             for place, arg in enumerate(part.args):
                 yield from _unlisted(arg, inferred.of_argument(part, place), use.span) if t.is_record(arg) else ()
+
+
+def _times_in_quotes(index: UseIndex, inferred: TypeInference) -> Iterator[Diagnostic]:
+    """Only a comparison reads such a text as a time. So a list of forbidden times would forbid nothing."""
+    searched = {}  # each list, as it is written after `in`, with the types of what is sought in it
+    for atom, owner in index.atoms:
+        if isinstance(atom, n.Compare) and atom.operator == "in":
+            searched[owner, atom.right] = sought = inferred.of(atom.left, owner)
+            yield from _items_in_quotes(atom.right, sought, atom.span)
+    facts = [(use, part) for use in index.uses if use.role != "step" for part in filter(is_named, structs(use.term))]
+    places = [(use, fact, place, arg) for use, fact in facts for place, arg in enumerate(fact.args)]
+    lists = {(fact.key, place): kinds for use, fact, place, arg in places if (kinds := searched.get((use.owner, arg)))}
+    for use, fact, place, arg in places:
+        yield from _in_quotes(arg, inferred.of_argument(fact, place), use.span)
+        yield from _items_in_quotes(arg, lists.get((fact.key, place), Kinds()), use.span)
+
+
+def _items_in_quotes(items: Term, kinds: Kinds, span: Span) -> list[Diagnostic]:
+    return [found for item in t.split_list(items)[0] for found in _in_quotes(item, kinds, span)]
+
+
+def _in_quotes(value: Term, kinds: Kinds, span: Span) -> Iterator[Diagnostic]:
+    if isinstance(value, str) and types.TIME in kinds and types.TEXT not in kinds and (time := read_time(value)):
+        yield warning(f"{shown(value)} is a text here, so it equals no time", span, f"write {shown(time)}")
+    for name, part in records.fields_of(value).items() if t.is_record(value) else ():
+        yield from _in_quotes(part, parts(kinds, name), span)
+    yield from _items_in_quotes(value, parts(kinds, None), span) if is_a(value, t.CONS) else ()
 
 
 def _unlisted(value: Term, kinds: Kinds, span: Span) -> Iterator[Diagnostic]:

@@ -33,7 +33,7 @@ def parts(kinds: Iterable[Type], name: str | None) -> Kinds:
 
 def has_part(kind: Type, name: str | None) -> bool:
     if isinstance(kind, types.Record):
-        return name in kind.fields
+        return name in kind.fields or (name is not None and types.OTHER_FIELDS in kind.fields)
     return kind is types.ANY or isinstance(kind, types.ListOf if name is None else types.MapOf)
 
 

@@ -18,6 +18,8 @@ from planner.model.logic.terms import Struct, Term, Type, Unknown
 _UNTYPED, _TAIL, _SCALE = "any ", "tail ", "scale "
 HIDDEN = "the hidden value"
 """The name, in its site, of an untyped value that stands in for a hidden first belief."""
+OTHER_FIELDS = "*"
+"""A spec may name any field of a record whose type lists this one."""
 SENDER = "sender "
 """Ends the site of an untyped value that came as the sender of a message, and so is one other agent."""
 

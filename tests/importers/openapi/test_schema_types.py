@@ -68,7 +68,7 @@ def test_a_request_needs_no_read_only_field_and_a_response_no_write_only_one():
 
 def test_an_object_that_invites_further_fields_may_be_sent_with_any():
     schema = record(a=TEXT) | {"additionalProperties": True}
-    assert (written(schema), written(schema, is_sent=True)) == ("{a?: text}", "map of any")
+    assert (written(schema), written(schema, is_sent=True)) == ("{a?: text}", '{a?: text, "*"?: any}')
 
 
 def test_a_schema_that_is_very_deep_is_cut():

@@ -1,0 +1,55 @@
+"""What a rule sees of a call's arguments, given their schema."""
+
+import json
+
+import pytest
+
+import planner
+
+FIELDS = {"id": {"type": "integer"}, "at": {"type": "string", "format": "date-time"}, "day": {"type": "string"}}
+NOON = "2025-01-31T12:00:00Z"
+
+
+@pytest.fixture
+def load(tmp_path):
+    schema = {"type": "object", "properties": FIELDS, "required": ["id"], "additionalProperties": True}
+    (tmp_path / "s.json").write_text(json.dumps([{"name": "book", "inputSchema": schema}]))
+
+    def loaded(rules, query="any_calls(s)"):
+        (tmp_path / "p.dylog").write_text(f'agent a. use "s.json" as s.\n{rules}\nquery q: do {query}.')
+        return planner.load(tmp_path / "p.dylog")
+
+    return loaded
+
+
+def test_a_schema_that_invites_further_fields_keeps_the_types_of_its_own(load):
+    rules = "tell book(self, s, C) if C.id + 1 > 4, C.force = null."
+    spec = load(rules, "any_calls(s) before book(self, s, C): C.id >= 4 before book(self, s, C): C.more = null")
+    assert [each.verdict for each in planner.verify(spec).properties[1:]] == ["holds", "fails"]
+    session = planner.Guard(load(rules)).session()
+    calls = [{"id": 4, "more": 1}, {"id": 3}, {"id": "4"}, {}, {"id": 4, "ID": 1}, {"id": 4, "force": True}]
+    assert [session.check("book", call).verdict for call in calls] == ["allowed", *["denied"] * 5]
+
+
+def test_a_program_may_send_the_fields_that_a_schema_invites(load):
+    spec = load("", "book(self, s, {id: 1, more: 2}); book_reply(s, self, _, _)")
+    assert planner.verify(spec).properties[0].verdict == "holds"
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "initially closed(@). tell book(self, s, C) if not closed(C.FIELD).",
+        "closed(@) :- true. tell book(self, s, C) if not closed(C.FIELD).",
+        "tell book(self, s, C) if not C.FIELD in [@].",
+        "initially closed([@]). tell book(self, s, C) if closed(L), not C.FIELD in L.",
+        "book(self, s, {FIELD: @}) causes late. tell book(self, s, _) if not late.",
+        "tell book(self, s, _) if not done(book(self, s, {FIELD: @})).",
+    ],
+)
+def test_a_time_in_quotes_that_can_equal_no_argument_draws_a_warning(load, rules):
+    def warned(field, value):
+        spec = load(rules.replace("FIELD", field).replace("@", value))
+        return any("equals no time" in each.message for each in spec.warnings)
+
+    assert [warned("at", f'"{NOON}"'), warned("at", NOON), warned("day", f'"{NOON}"')] == [True, False, False]
