@@ -222,8 +222,11 @@ def _as_text(value: object) -> str:
 
 
 def as_arguments(value: object) -> object:
-    """An infinite number or NaN would be written as `null`, and judged as absent. As a text it fits no schema."""
-    plain = msgspec.to_builtins(value, enc_hook=_fields_of)
+    """An infinite number or NaN would be written as `null`, and judged as absent. As a text it fits no schema.
+
+    Bytes would be judged in Base64, so they are an error.
+    """
+    plain = msgspec.to_builtins(value, enc_hook=_fields_of, builtin_types=(bytes, bytearray))
     try:
         json.dumps(plain, allow_nan=False)
     except ValueError:

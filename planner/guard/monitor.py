@@ -167,7 +167,7 @@ class Monitor:
         self._in_hand = tool.head.name
         call, found = tool.call(json_values.from_json(arguments, tool.arguments)), _Findings()
         misfit = None if forms.fits(self.stepper.context, call) is True else forms.mismatch(self.stepper.context, call)
-        misfit = misfit or next(_miscased(arguments, tool.arguments), None)
+        misfit = misfit or next(_misread(arguments, tool.arguments), None)
         try:
             yield from () if misfit else self._judge(tool, call, found)
             found.doubts += waits
@@ -430,15 +430,17 @@ class Monitor:
         self.unknown |= set() if is_refusal else tool.reply_effects - sources.keys()
 
 
-def _miscased(value: object, kind: Type) -> Iterator[str]:
-    """Many servers read `ID` as `id`, so such a field could replace the one that the rules have read."""
+def _misread(value: object, kind: Type) -> Iterator[str]:
+    """Where a tool may read the arguments otherwise than the rules: `ID` as `id`, or the text "false" as true."""
     kind = kind.inner if isinstance(kind, types.Nullable) else kind
+    if isinstance(value, str) and kind is types.BOOL:
+        yield "has a text where its schema asks for true or false"
     if isinstance(value, dict) and isinstance(kind, types.Record):
         unlisted = {name.casefold() for name in value.keys() - kind.fields.keys()}
         yield from [f"spells the field `{name}` in another case" for name in kind.fields if name.casefold() in unlisted]
     if isinstance(value, dict | list) and kind is not types.ANY:
         for name, part in value.items() if isinstance(value, dict) else [(None, item) for item in value]:
-            yield from _miscased(part, kind.part(name))
+            yield from _misread(part, kind.part(name))
 
 
 @contextmanager

@@ -7,12 +7,13 @@ import pytest
 import planner
 
 FIELDS = {"id": {"type": "integer"}, "at": {"type": "string", "format": "date-time"}, "day": {"type": "string"}}
+FIELDS |= {"dry": {"type": "boolean"}, "tags": {"type": "object", "additionalProperties": {"type": "string"}}}
 NOON = "2025-01-31T12:00:00Z"
 
 
 @pytest.fixture
 def load(tmp_path):
-    schema = {"type": "object", "properties": FIELDS, "required": ["id"], "additionalProperties": True}
+    schema = {"type": "object", "properties": FIELDS, "required": ["id", "tags"], "additionalProperties": True}
     (tmp_path / "s.json").write_text(json.dumps([{"name": "book", "inputSchema": schema}]))
 
     def loaded(rules, query="any_calls(s)"):
@@ -28,11 +29,11 @@ def test_a_schema_that_invites_further_fields_keeps_the_types_of_its_own(load):
     assert [each.verdict for each in planner.verify(spec).properties[1:]] == ["holds", "fails"]
     session = planner.Guard(load(rules)).session()
     calls = [{"id": 4, "more": 1}, {"id": 3}, {"id": "4"}, {}, {"id": 4, "ID": 1}, {"id": 4, "force": True}]
-    assert [session.check("book", call).verdict for call in calls] == ["allowed", *["denied"] * 5]
+    assert [session.check("book", call | {"tags": {}}).verdict for call in calls] == ["allowed", *["denied"] * 5]
 
 
 def test_a_program_may_send_the_fields_that_a_schema_invites(load):
-    spec = load("", "book(self, s, {id: 1, more: 2}); book_reply(s, self, _, _)")
+    spec = load("", "book(self, s, {id: 1, tags: {}, more: 2}); book_reply(s, self, _, _)")
     assert planner.verify(spec).properties[0].verdict == "holds"
 
 
@@ -53,3 +54,29 @@ def test_a_time_in_quotes_that_can_equal_no_argument_draws_a_warning(load, rules
         return any("equals no time" in each.message for each in spec.warnings)
 
     assert [warned("at", f'"{NOON}"'), warned("at", NOON), warned("day", f'"{NOON}"')] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict"), [({"dry": True}, "allowed"), ({"dry": "true"}, "denied"), ({"day": b"off"}, "undecided")]
+)
+def test_a_rule_never_judges_another_value_than_the_tool_gets(load, fields, verdict):
+    session = planner.Guard(load('tell book(self, s, C) if C.dry != false, C.day != "off".')).session()
+    assert session.check("book", {"id": 1, "tags": {}} | fields).verdict == verdict
+
+
+def test_a_look_up_may_be_made_for_a_key_that_a_map_lacks(load):
+    rules = "ask(K) senses fine(K). fine(K) comes from ask(K). tell book(self, s, C) if fine(C.tags.env)."
+    assert planner.Guard(load(rules), actions={"ask": lambda _: True}).session().check("book", {"id": 1, "tags": {}})
+    spec = load(rules, "any_calls(s) before book(self, s, C): C.tags.env != null")
+    assert planner.verify(spec).properties[1].verdict == "fails"
+
+
+def test_a_head_may_not_need_a_key_of_a_map(load):
+    with pytest.raises(planner.DylogError, match=r"optional field `tags\.env`"):
+        load('tell book(self, s, {tags: {env: E}}) if E = "test".')
+
+
+def test_a_tool_that_is_listed_twice_is_refused(load, tmp_path):
+    (tmp_path / "more.json").write_text(json.dumps([{"name": "book"}]))
+    with pytest.raises(planner.DylogError, match="s has two of `book`"):
+        load('use "more.json" as s. tell book(self, s, C) if C.id > 3.')

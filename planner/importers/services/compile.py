@@ -17,7 +17,7 @@ from planner.importers.openapi.refs import Files
 from planner.importers.openapi.schema_types import ANY, SchemaType, TypeReaders
 from planner.importers.services import HEADING, binding, echoes, with_marks
 from planner.importers.services.binding import INVALID, reply_name
-from planner.importers.services.catalog import Catalog, Entry, entries_of, snake_case
+from planner.importers.services.catalog import Catalog, Entry, Tool, entries_of, snake_case
 from planner.importers.services.signatures import Signature, SignatureReader
 from planner.importers.services.type_text import TypeWriter
 from planner.language.messages import closest, code
@@ -31,12 +31,14 @@ def import_services(mentions: Mentions, warnings: list[Diagnostic]) -> Source:
     readers, type_names = TypeReaders(Files()), set[str]()
     parts: list[str] = []
     requests: list[str] = []
+    guarded: dict[str, str] = {}
     for name in dict.fromkeys([use.name for use in mentions.uses]):
         uses = [use for use in mentions.uses if use.name == name]
         span = uses[0].span
         with _errors_at(span):
             catalog = open_catalog({_path(use): use.span for use in uses}, readers)
             service = ServiceWriter(name, catalog, readers, mentions, type_names)
+            service.claim_tools(guarded)
             signatures = service.named_signatures()
             parts += [*service.statements(signatures), service.binding_line(signatures), *service.any_calls(signatures)]
         warnings += service.warnings(span)
@@ -115,6 +117,17 @@ class ServiceWriter:
     def _is_guarded(self) -> bool:
         is_named = any(key == ANY_CALLS and self._name in written for key, written in self._mentions.steps)
         return is_named and ANY_CALLS not in self._mentions.defined
+
+    def claim_tools(self, guarded: dict[str, str]) -> None:
+        """`guarded` has the service of each tool. A guard knows a call by its name alone, so it would skip rules."""
+        for name in [
+            x.declared.name for x in self._catalog.entries if self._is_guarded and isinstance(x.declared, Tool)
+        ]:
+            if (other := guarded.get(name)) is not None:
+                owners = f"{other} has two of" if other == self._name else f"{other} and {self._name} each have"
+                message = f"{owners} {code(name)}, and a guard cannot tell them apart"
+                raise DylogError(Diagnostic(message, hint="list it once, in one file of tools"))
+            guarded[name] = self._name
 
     def any_calls(self, signatures: Sequence[Signature]) -> Iterator[str]:
         """The model is a party that asks for calls and sees their results, so what it picks may echo all of those."""

@@ -7,7 +7,7 @@ from functools import partial
 
 from planner.language.messages import code, shown, warning
 from planner.language.patterns import called, direction, is_named, may_match, strip_prefixes, structs
-from planner.language.policies.lookups import guarded_calls, is_tool, replies_to, type_in
+from planner.language.policies.lookups import field_type, guarded_calls, is_tool, replies_to, type_in
 from planner.language.policies.verdict_sources import unnegated
 from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.read_write_sets import ANYTHING, Footprint, fluent_keys
@@ -233,7 +233,7 @@ def _guarded_heads(theory: n.Theory) -> list[n.Rule]:
 
 def _optional_fields(pattern: Term, kind: Type) -> Iterator[str]:
     for name, part in records.fields_of(pattern).items() if t.is_record(pattern) else ():
-        if types.allows_null(kind.part(name)):
+        if types.allows_null(field_type(kind, name)):
             yield name
         else:
             yield from [f"{name}.{inner}" for inner in _optional_fields(part, kind.part(name))]

@@ -65,9 +65,14 @@ def type_in(theory: n.Theory, call: Struct, term: Term) -> Type:
     todo = [(call.args[-1], declared.forms[0][-1])] if declared and len(declared.forms) == 1 else []
     for part, kind in todo:
         if isinstance(root, Var) and part is root:
-            return reduce(lambda outer, name: outer.part(name), names, kind)
-        todo += [(x, kind.part(name)) for name, x in records.fields_of(part).items()] if t.is_record(part) else []
+            return reduce(field_type, names, kind)
+        todo += [(x, field_type(kind, key)) for key, x in records.fields_of(part).items()] if t.is_record(part) else []
     return types.ANY
+
+
+def field_type(kind: Type, name: str) -> Type:
+    """A map may lack any key."""
+    return types.nullable(kind.item) if isinstance(kind, types.MapOf) else kind.part(name)
 
 
 def with_lookups(theory: n.Theory) -> n.Theory:
