@@ -146,6 +146,13 @@ def test_an_item_is_not_learnt_with_what_its_sender_may_echo(part):
     )
 
 
+@pytest.mark.parametrize(("rest", "expected"), [("$x.l", "unknown"), ("V", "fails"), ("L", "fails")])
+def test_a_list_is_read_past_its_written_items(rest, expected):
+    spec = "agent a. input x: {l?: list of text}. message v(From, To, X)."
+    program = f"v(bank, self, V); ?{{l: L}} = $x, R = [c | {rest}], R[1] != null; v(self, spy, 1)"
+    assert verdict(spec, program, "never done(v(_, spy, _))").verdict == expected
+
+
 if __name__ == "__main__":
     tally = Counter()
     for number in range(*map(int, sys.argv[1:])):

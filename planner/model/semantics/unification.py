@@ -143,6 +143,8 @@ class Matcher:
         if term.name == t.INPUT:
             return self.inputs[str(term.args[0])]
         args = tuple([self.resolve(arg, env, keep_types) for arg in term.args])
+        if term.name == t.CONS and records.is_maybe(peel(args[1])):
+            raise Undecided("the rest of a list may be `null`; take it out by a pattern first, as in `{lines: L}`")
         if term.name not in _WORKED_OUT:
             return records.merged(Struct(term.name, args)) if term.flags & t.PARTIAL else Struct(term.name, args)
         if term.name == t.FIELD:

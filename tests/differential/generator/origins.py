@@ -194,7 +194,7 @@ class Row(NamedTuple):
 
     def conditions(self):
         """Those on origins that the properties can be made of."""
-        binder = ARRIVALS[self.arrival][2]
+        binder = ARRIVALS[self.arrival][2].removeprefix("B[a] " * (self.route in ALONE))
         found = [f"{binder}learns(spy, {part})" for part in KINDS[self.kind].parts]
         found += [f"learns(spy, ${name})" for name in self._used()]
         found += ["learns(spy, pin(_))"] * (self.arrival == "secret")
@@ -220,7 +220,7 @@ class Row(NamedTuple):
         steps, claims = [_step(self.operation, 0), _step(self.general, 1), "out(self, spy, V2)"], " ".join(properties)
         if self.route in ALONE:
             again = "; main" * (self.route != "alone")
-            return f"{head}\n{first} {_nested(steps)}{again}.\nquery q: do main {claims}.".replace("B[a] ", "")
+            return f"{head}\n{first} {_nested(steps)}{again}.\nquery q: do main {claims}."
         n = {"between": 1, "after": 2}.get(self.route, 0)
         taken = f"v(a, self, V{n}{': kind' * self.route.endswith('typed')})"
         ours, theirs = [*steps[:n], f"v(self, b, V{n})"], steps[n:]

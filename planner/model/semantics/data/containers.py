@@ -115,6 +115,7 @@ def _index(matcher: Matcher, container: Term, key: Term) -> Term:
     if isinstance(key, int) and not t.flags_of(bare):
         return NULL
     items, rest = leading_items(container)
+    matcher.note_shape(rest, types.ANY_LIST)
     if types.is_summary(peel(rest)):
         matcher.domain.take_apart()
     if isinstance(key, int) and 0 <= key < len(items):
@@ -168,6 +169,7 @@ def positions(matcher: Matcher, container: Term) -> Iterator[tuple[Guard, Term, 
         yield is_there, provenance.key(key, container), place
     else:
         items, rest = leading_items(container)
+        matcher.note_shape(rest, types.ANY_LIST)
         yield from ((given, provenance.key(n, container), None) for n in range(len(items)))
         if types.is_summary(peel(rest)):
             matcher.domain.take_apart()
