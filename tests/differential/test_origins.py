@@ -134,6 +134,12 @@ def test_a_real_run_does_not_take_an_equal_list_for_the_one_that_was_sent():
     assert "never done(v(_, b, X)), learns(spy, X)" not in found
 
 
+def test_a_real_run_gives_a_null_field_no_origin_between_roles():
+    found = broken(Row("rec", "W = {c: V.b}", "W = V", "pick", "between", {"a": "!1"}, {"s": "k"}))
+    assert "goal done(v(_, b, X)), learns(spy, X)" in found
+    assert "never done(v(_, b, X)), learns(spy, X)" not in found
+
+
 @pytest.mark.parametrize("part", ["L", "L.a", "L.b"])
 def test_an_item_is_not_learnt_with_what_its_sender_may_echo(part):
     spec = "agent a. input s: text. message v(From, To, X)."

@@ -146,8 +146,9 @@ class DataFlow:
         if not self.is_on:
             return t.plain_struct(message).args[2:]
         held = information_flow.content(context, message) if self._asking else []
-        # A real run watches every term, as a proof does not. The parts of a list must not pass for a fluent's.
-        held = [literal for literal in held if literal[1].name not in (t.CONS, t.NIL.name)]
+        # A real run watches every term, as a proof does not. A list or `null` must not pass for a fluent.
+        data = (t.CONS, t.NIL.name, *[t.NULL.name] * context.theory.has_own_json)
+        held = [literal for literal in held if literal[1].name not in data]
         content = [_marked(context, arg, held) if held else arg for arg in message.args[2:]]
         return tuple([self.shared(who, _identified(arg)) for arg in content])
 
