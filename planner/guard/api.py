@@ -140,7 +140,7 @@ class Session:
 
     def _recorded(self, decision: Decision, result: object, error: bool, lost: bool) -> _Calls[None]:
         try:
-            body = _as_text(result) if error else _as_json(result)
+            body = _as_text(result) if error else _as_result(result)
             answer = Answer(LOST if lost else ERROR if error else OK, body)
         except (TypeError, ValueError, RecursionError):
             answer = Answer(LOST if lost else OK, object())  # which fits no schema
@@ -183,7 +183,7 @@ class _Functions:
                 return (yield from self._sensed(request, theory))
             if (call := self.call) is None:
                 raise Unavailable(f"nothing here can call {name} to look that up")
-            return Answer(OK, _as_json((yield lambda: call(name, request.arguments))))
+            return Answer(OK, _as_result((yield lambda: call(name, request.arguments))))
         except Unavailable:
             raise
         except Exception as error:
@@ -215,6 +215,15 @@ def _as_json(value: object) -> object:
     """With exact numbers. A text counts as the object or the list that it spells, if it does."""
     data = parsed(_as_text(value))
     return value if isinstance(value, str) and not isinstance(data, dict | list) else data
+
+
+def _as_result(value: object) -> object:
+    """JSON that is past the limits must not pass for a text, in which a law would find none of its fields."""
+    if isinstance(data := _as_json(value), str) and data.lstrip().startswith(("{", "[")):
+        with suppress(json.JSONDecodeError):
+            json.loads(data, parse_int=str)
+            raise ValueError("this JSON cannot be read exactly")
+    return data
 
 
 def _as_text(value: object) -> str:

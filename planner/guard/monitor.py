@@ -39,6 +39,7 @@ Verdict: TypeAlias = Literal["allowed", "denied", "undecided"]
 OK, ERROR, LOST = lookups.OK, Struct("error"), Struct(INVALID)
 _log = logging.getLogger("planner.guard")
 _MAX_LOOK_UPS, _MAX_NESTING = 1000, 8  # for one call
+_PLAIN_TIME = re.compile(r"\d{4}-\d\d-\d\d([Tt ]\d\d:\d\d.*)?")  # Pydantic reads "20250131" as seconds since 1970
 
 
 class Read(NamedTuple):
@@ -435,6 +436,8 @@ def _misread(value: object, kind: Type) -> Iterator[str]:
     kind = kind.inner if isinstance(kind, types.Nullable) else kind
     if isinstance(value, str) and kind is types.BOOL:
         yield "has a text where its schema asks for true or false"
+    if isinstance(value, str) and kind.is_time and not _PLAIN_TIME.fullmatch(value):
+        yield "has a time that is not written like 2025-01-31T09:30:00Z"
     if isinstance(value, dict) and isinstance(kind, types.Record):
         unlisted = {name.casefold() for name in value.keys() - kind.fields.keys()}
         yield from [f"spells the field `{name}` in another case" for name in kind.fields if name.casefold() in unlisted]

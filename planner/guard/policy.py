@@ -141,10 +141,14 @@ class Policy:
         sources, tools = VerdictSources(self.theory), self.tools.values()
         claims = claims_as_rules(self.theory, self.query)
         offering = [n.Rule(tool.head, part, part.span) for tool in tools for part in self.preconditions(tool)]
-        found = {name: sources.of_rules(laws) for (name, _), laws in self.theory.effects.items()}
+        laws: dict[str, list[n.Effect]] = {}  # the tool `post_reply` shares its name with the reply to `post`
+        for (name, _), group in self.theory.effects.items():
+            laws.setdefault(name, []).extend(group)
+        found = {name: sources.of_rules(group) for name, group in laws.items()}
         for tool in tools:
             read = [each.head for each in tools] if self.goals else [tool.head]
-            found[tool.head.name] = sources.of_calls(read, [*self._requirements(tool.head.key), *claims])
+            more: list[n.Rule | n.Effect] = [*self._requirements(tool.head.key), *claims, *laws.get(tool.head.name, ())]
+            found[tool.head.name] = sources.of_calls(read, more)
         return found | {OFFER: sources.of_rules(offering)}
 
     @cached_property

@@ -57,7 +57,16 @@ def test_a_time_in_quotes_that_can_equal_no_argument_draws_a_warning(load, rules
 
 
 @pytest.mark.parametrize(
-    ("fields", "verdict"), [({"dry": True}, "allowed"), ({"dry": "true"}, "denied"), ({"day": b"off"}, "undecided")]
+    ("fields", "verdict"),
+    [
+        ({"dry": True}, "allowed"),
+        ({"dry": "true"}, "denied"),
+        ({"day": b"off"}, "undecided"),
+        ({"at": NOON}, "allowed"),
+        ({"at": "2025-01-31"}, "allowed"),
+        ({"at": "20250131"}, "denied"),
+        ({"at": "2025-01-31-09:00"}, "denied"),
+    ],
 )
 def test_a_rule_never_judges_another_value_than_the_tool_gets(load, fields, verdict):
     session = planner.Guard(load('tell book(self, s, C) if C.dry != false, C.day != "off".')).session()
@@ -80,3 +89,20 @@ def test_a_tool_that_is_listed_twice_is_refused(load, tmp_path):
     (tmp_path / "more.json").write_text(json.dumps([{"name": "book"}]))
     with pytest.raises(planner.DylogError, match="s has two of `book`"):
         load('use "more.json" as s. tell book(self, s, C) if C.id > 3.')
+
+
+@pytest.mark.parametrize(
+    ("result", "verdict"),
+    [
+        pytest.param({"late": True}, "denied", id="plain"),
+        pytest.param("[late] {no JSON}", "allowed", id="text"),
+        pytest.param({"late": True, "note": "," * 200_001}, "undecided", id="long"),
+        pytest.param('{"late": true, "note": ' + "[" * 300 + "]" * 300 + "}", "undecided", id="deep"),
+        pytest.param('{"late": true, "note": NaN}', "undecided", id="NaN"),
+    ],
+)
+def test_json_that_cannot_be_read_does_not_pass_for_a_text(load, result, verdict):
+    rules = "book_reply(s, self, ok, R) causes late if R.late = true. tell book(self, s, _) if not late."
+    session, call = planner.Guard(load(rules)).session(), {"id": 1, "tags": {}}
+    session.record(session.check("book", call), result)
+    assert session.check("book", call).verdict == verdict

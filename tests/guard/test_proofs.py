@@ -123,6 +123,8 @@ def test_a_secret_in_a_fluent_that_can_be_forgotten_draws_a_warning(policy):
         ('refund_reply(shop, self, ok, _) causes odd if F = order("o1", _), not F.', "must name what it reads"),
         ("see(Id) senses order(Id, a, b). order(Id, _, _) comes from see(Id).", "two fluents that are looked up"),
         ('use "mail.json" as post. query other: do any_calls(post).', "mail and post each have `send_mail`"),
+        ("done(refund(self, shop, _)) -> false.", "a guard runs no reactions"),
+        ("mark causes paid. on refund_reply(shop, self, ok, _) do mark.", "a guard runs no reactions"),
         (f"{ASK} tell ask(_) if false.", "`tell` filters messages"),
         ("query other: do ?customer(_); any_calls(shop).", "a guard's query does nothing but `any_calls`"),
     ],

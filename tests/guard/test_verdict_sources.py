@@ -140,3 +140,22 @@ def test_a_view_rules_out_no_leak_of_a_policy_that_follows_no_data(load):
     theory = load(f"{IF} C.id != $key.")
     rows = who_learns(theory, theory.query("policy"), None, 20).rows
     assert [row.answers for row in rows if row.agent == "mail"] == [("unknown",)]
+
+
+def test_a_verdict_shows_the_input_that_has_settled_a_first_belief(policy):
+    rules = "input limit: int. initially rich if $limit > 3. tell refund(self, shop, _) if rich."
+    spec = policy(rules, "never learns(mail, $limit)")
+    assert planner.verify(spec).properties[1].verdict == "fails"
+    session = planner.Guard(spec, inputs={"limit": 1}).session()
+    assert not session.check("refund", {"id": "o1", "amount": 1})
+    assert not session.check("send_mail", {"text": "poor"})
+
+
+def test_a_tool_that_is_named_like_a_reply_hides_none_of_its_sources(policy, shop, tmp_path):
+    (tmp_path / "more.json").write_text('[{"name": "refund_reply"}]')
+    rules = """use "more.json" as shop. tell find_user(self, shop, _) if not flag.
+    refund_reply(shop, self, ok, _) causes flag if order("o1", O), O.email = "ann@example.org"."""
+    session = planner.Guard(policy(rules, "never order(_, O), learns(mail, O.email)")).session(call=shop)
+    session.record(session.check("refund", {"id": "o1", "amount": 1}), {})
+    assert not session.check("find_user", {"name": "Ann"})
+    assert not session.check("send_mail", {"text": "It is Ann"})

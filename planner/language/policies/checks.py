@@ -28,6 +28,9 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
         hint = "add a query that does `any_calls(SERVICE)`"
         yield from [Diagnostic("`comes from` is for a guard", x.span, hint) for x in theory.comes_from.values()]
         return
+    for query in [query for query in theory.queries.values() if theory.life and not any(other_steps(theory, query))]:
+        message = "a guard runs no reactions, decisions, constraints or desires, and this spec has some"
+        yield Diagnostic(message, query.span, "write them as `causes` laws and `tell` rules")
     for source in theory.comes_from.values():
         yield from _source(theory, source)
         yield from _reads_of_a_sensor(theory, source)

@@ -44,7 +44,7 @@ class VerdictSources:
     def __init__(self, theory: n.Theory) -> None:
         self._theory = theory
 
-    def of_calls(self, calls: Iterable[Struct], more: Iterable[n.Rule] = ()) -> Sources:
+    def of_calls(self, calls: Iterable[Struct], more: Iterable[_Law] = ()) -> Sources:
         """`more` has what else the guard asks of these calls, as the properties of its query do."""
         return self.of_rules([*[law for call in calls for law in self._laws_of(call)], *more])
 
@@ -75,9 +75,10 @@ class VerdictSources:
         return [*rules, *theory.possible.get(step.key, ()), *effects]
 
     def _behind(self, law: _Law) -> Iterator[_Law]:
-        """The rules of the predicates that it reads, and the laws of the look-ups that it may need."""
+        """What defines the predicates and the first beliefs that it reads, and the laws of its look-ups."""
         for key in sorted(reads(self._theory, [law.condition])):
             yield from self._theory.rules.get(key, ())
+            yield from [rule for keys, rule in self._first_conditions if overlap(keys, {key})]
             if source := self._theory.comes_from.get(key):
                 yield from self._laws_of(source.step, is_look_up=True)
 
@@ -95,6 +96,15 @@ class VerdictSources:
         is_own = all(agent is self._theory.agent for prefix in prefixes(form) for agent in prefix.args[:-1])
         is_denied = any(prefix.name == t.DENIAL for prefix in prefixes(form))
         return is_own and not (is_denied and key in self._theory.functions and key not in self._handed_on)
+
+    @cached_property
+    def _first_conditions(self) -> list[tuple[set[Key], n.Rule]]:
+        """That of each `initially … if`, with the fluents that it settles."""
+        return [
+            (set[Key]().union(*map(fluent_keys, x.beliefs)), n.Rule(Struct("initially"), x.condition, x.span))
+            for x in self._theory.initially
+            if x.condition
+        ]
 
     @cached_property
     def _ever_read(self) -> set[Key]:
