@@ -4,7 +4,7 @@ const PIXELS = 4 / 3; // in a point, which is the unit of a graph
 const READABLE = 0.8; // the least scale at which a graph opens
 const WHOLE = 0.72; // or this, if its whole height is then in view
 // Fits A4 and Letter. `scale` is the least in print, or `uncut` if that saves cutting a graph from top to bottom.
-const PAGE = { width: 500, height: 660, scale: 0.6, uncut: 0.48, overlap: 40 };
+const PAGE = { width: 500, height: 660, scale: 0.6, uncut: 0.42, overlap: 40 };
 
 // Graphviz has laid out the whole graph. Folding only hides what cannot be reached past a folded box.
 class GraphViewer {

@@ -165,7 +165,8 @@ def _disclosure(table: Disclosure) -> Iterator[Element]:
         "div.scroll", tag("table.learning", tag("tr.headings", tag("th"), [tag("th", agent) for agent in agents]), rows)
     )
     left_out = f" Secrets and inputs left out: {table.left_out:,}." if table.left_out else ""
-    yield tag("p.quiet", prose(f"This follows data. Whether a decision shows is a question for `hides`.{left_out}"))
+    scope = "The table shows where values are sent. A decision can give a value away too, which `hides` rules out."
+    yield tag("p.quiet", prose(scope + left_out))
 
 
 def _disclosure_cell(answers: Sequence[Answer]) -> tuple[str, str]:
