@@ -39,11 +39,28 @@ def agent_named(read: TreeReader, call: Node) -> Struct:
     return agent
 
 
-def _agents_in(tree: Node) -> Iterator[Struct]:
-    """The plain names that stand opposite `self` in a step, as `spy` does in `tip(self, spy)`."""
-    for call in [call for part in subtrees(tree) if part.data != "property" for call in part.find_data("call")]:
-        names = [word(end) for end in subtrees(call)[:2] if end.data == "call" and len(end.children) == 1]
-        yield from [Struct(name) for name in names if name != NO_AGENT.name and NO_AGENT.name in names]
+def _calls(trees: Sequence[Node]) -> list[Node]:
+    parts = [part for tree in trees for part in subtrees(tree) if part.data != "property"]
+    return [call for part in parts for call in part.find_data("call")]
+
+
+def _plain_name(tree: Node) -> str | None:
+    return word(tree) if tree.data == "call" and len(tree.children) == 1 else None
+
+
+def _agents_in(trees: Sequence[Node], common: Sequence[Node]) -> Iterator[Struct]:
+    """The plain names that stand opposite `self` in a step, as `spy` does in `tip(self, spy)`.
+
+    If some receiver is no plain name, any term in these statements may come to stand there.
+    """
+    ends = [list(map(_plain_name, subtrees(call)[:2])) for call in _calls([*trees, *common])]
+    if [NO_AGENT.name, None] in ends:
+        yield from [
+            Struct(word(call), tuple([t.Var("_", n) for n in range(len(subtrees(call)))])) for call in _calls(trees)
+        ]
+    yield from [
+        Struct(name) for pair in ends if NO_AGENT.name in pair for name in pair if name and name != NO_AGENT.name
+    ]
 
 
 class SystemFile:
@@ -105,7 +122,7 @@ class SystemFile:
         channels = tuple([self._channel(tree) for tree in self._whole if tree.data == "channel"])
         name, span = word(self._heading, 1), read.span(self._heading)
         inputs = frozenset([word(tree, 1) for _, tree in common if tree.data == "input"])
-        agents = None if of_others is None else frozenset([agent for tree in of_others for agent in _agents_in(tree)])
+        agents = None if of_others is None else frozenset(_agents_in(of_others, [tree for _, tree in common]))
         places = tuple([at for at, _ in common])
         return System(name, tuple(self._parts), properties, channels, inputs, span, places, agents)
 

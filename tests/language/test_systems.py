@@ -110,6 +110,21 @@ def test_a_misspelt_name_behind_a_property_of_the_system_is_an_error(text, probl
         planner.load(text=text)
 
 
+@pytest.mark.parametrize(
+    ("observer", "program"),
+    [("v(2)", "m(self, v(2), X)"), ("spy", "for W in [spy, cop] do m(self, W, X) end"), ("spy", "pass_on(spy, X)")],
+)
+def test_a_role_may_ask_about_an_observer_that_only_another_role_names(observer, program):
+    text = f"""system s. message m(From, To, X). pass_on(W, X) is m(self, W, X).
+    agent a. input x: int. query q: do m(self, b, $x) never learns(%s, $x).
+    agent b. query q: do m(a, self, X); {program}."""
+    system = planner.load(text=text % observer)
+    assert not system.warnings
+    assert planner.verify(system, timeout=600).properties[-1].verdict == "fails"
+    with pytest.raises(DylogError, match="`spi` occurs in a property and nowhere else"):
+        planner.load(text=text % "spi")
+
+
 SHARED = """system s. message m(From, To). m(boss, self) causes called. m(self, b) causes calling.
 answer is m(boss, self).
 agent boss. query q: do {}. agent a. query q: do answer. agent b. {} query q: do answer."""

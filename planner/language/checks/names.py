@@ -82,7 +82,7 @@ class _Names:
         for part in filter(is_named, structs(use.term)):
             if part.key in self.known or part in events or (is_hidden and part.key in theory.messages):
                 continue
-            if use.role == "agent" and theory.system and (theory.system.agents is None or part in theory.system.agents):
+            if use.role == "agent" and theory.system and theory.system.may_talk_to(part):
                 continue  # another role may be the only one that talks to it
             if part is fluent and (part.key in self.index.events or part.key in theory.procedures):
                 yield self._event_as_fluent(part, use)

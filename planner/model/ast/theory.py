@@ -462,7 +462,12 @@ class System:
     common_inputs: frozenset[str]
     span: Span
     common: tuple[Span, ...] = ()  # the statements that every role has
-    agents: frozenset[Term] | None = None  # the plain names that the other roles talk to, if their files can be read
+    agents: frozenset[Term] | None = (
+        None  # patterns for those that the other roles may talk to, if their files can be read
+    )
+
+    def may_talk_to(self, agent: Struct) -> bool:
+        return self.agents is None or any(isinstance(each, Struct) and each.key == agent.key for each in self.agents)
 
     def is_common(self, span: Span) -> bool:
         return any(each.source is span.source and each.start <= span.start < each.end for each in self.common)
