@@ -65,6 +65,7 @@ class SymbolicDomain:
 
     data = DataDomain()
     has_arithmetic = True  # whether a number may be unknown
+    ends_ranges = False  # whether a loop over a range stops where the types of its ends leave no further item
     takes_silent_rounds = False  # whether it goes on from the continuations that an expansion has `paused`
 
     def code(self, constant: Struct | str) -> Sum:

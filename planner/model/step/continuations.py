@@ -431,7 +431,10 @@ def _for_step(
     more: Guard
     if isinstance(bare, Struct) and bare.name == t.RANGE:
         item, high = provenance.arguments(items)
-        more = at_most(need_number(item), need_number(high))
+        first, last, domain = need_number(item), need_number(high), evaluator.context.unknowns
+        more = at_most(first, last)
+        if domain and domain.ends_ranges and (most := domain.most(last.plus(first, -1))) is not None and most < 0:
+            more = False
         following = evaluator.context.resolve(Struct(t.PLUS, (item, 1)), {})
         remaining: Term = Struct(t.RANGE, (following, high))
     elif isinstance(bare, Struct) and bare.name == t.CONS:

@@ -93,6 +93,8 @@ def _is_fault(check: Check) -> bool:
 
 
 class SymbolicProduct(SymbolicDomain):
+    ends_ranges = True  # nothing else stops the rounds that have no event
+
     def __init__(self, roles: Sequence[Problem], findings: Findings, budget: Budget, mode: Mode | None = None) -> None:
         self.roles, self.findings, self.budget, self.mode = roles, findings, budget, mode or Mode()
         system = self.mode.system

@@ -44,6 +44,15 @@ def test_a_loop_is_judged_for_every_length(name):
     assert faults(judged(f"{program}; bye(self, b)", b, f"terminates {POSITIVE}")) == expected
 
 
+@pytest.mark.parametrize("items", ["1..N", "N - 2..N", "6 - N..6"])
+@pytest.mark.parametrize(
+    ("test", "expected"), [("X mod 2 = 0", {"before v(a, _, X): X < 6"}), ("X in [1, 3, 5]", set()), ("X = 7", set())]
+)
+def test_a_range_with_rounds_that_have_no_event_ends_where_its_type_does(items, test, expected):
+    program = f"v(user, self, N: 0..6); for X in {items} do if {test} then ask(X) end end; bye(self, b)"
+    assert faults(judged(program, SERVER, "terminates before v(a, _, X): X < 6")) == expected
+
+
 @pytest.mark.parametrize("field", ["sku", "note"])
 def test_learns_of_an_inputs_items_is_decided_for_every_length(field):
     found = verified(

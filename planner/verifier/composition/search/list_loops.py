@@ -118,6 +118,9 @@ class Widening:
 
         threads = {cast(Struct, moved(goal)): guard for goal, guard in party.point.threads.items()}
         is_inside = True not in threads.values() or at_most(place, left.end)
+        low, high = self._product.most(least.times(-1)), self._product.most(left.end)
+        if True in threads.values() and low is not None and high is not None:
+            self._product.values.bounds[symbol] = -low, high  # so that rounds with no event still come to an end
         return self._product.network.going_on(party, threads), both(at_most(least, place), is_inside)
 
     def remembered(self, given: Sequence[Guard], holes: Sequence[Value]) -> list[Guard]:
