@@ -56,6 +56,12 @@ def mail_after_refund(theory):
         ("refund_reply(shop, self, ok, _) causes -hit($key).", "$key"),
         ("initially t($key). refund(self, shop, C) causes -t(C.id). tell get_order(self, shop, _) if t(_).", "$key"),
         (f"bad($key). {IF} not bad(C.id).", "$key"),
+        (f"screen(Id) senses tier(Id, T: [$key]). tier(Id, _) comes from screen(Id). {IF} tier(C.id, _).", "$key"),
+        (
+            f"""get_order_reply(shop, self, ok, O) causes tag(O.id, O.by, O.tag).
+            tag(Id, $key, _) comes from get_order(self, shop, {{id: Id}}). {IF} not tag("a", C.id, _).""",
+            "$key",
+        ),
         (f"initially -good($key). {IF} M[self] good(C.id).", "$key"),
         (f"initially B[shop] bad($key). {IF} not B[shop] bad(C.id).", "$key"),
         (f"screen(Id, K) senses good(Id). good(Id) comes from screen(Id, $key). {IF} good(C.id).", "$key"),
@@ -159,3 +165,14 @@ def test_a_tool_that_is_named_like_a_reply_hides_none_of_its_sources(policy, sho
     session.record(session.check("refund", {"id": "o1", "amount": 1}), {})
     assert not session.check("find_user", {"name": "Ann"})
     assert not session.check("send_mail", {"text": "It is Ann"})
+
+
+@pytest.mark.parametrize(
+    "claim", ["before refund(self, shop, C): C.id != $key", "never done(refund(self, shop, {id: $key}))"]
+)
+def test_a_proof_counts_what_the_properties_of_any_query_show(load, claim):
+    other = load(f"query live: do any_calls(shop) {claim}.", "never learns(mail, $key)")
+    assert mail_after_refund(other) == ["allowed"] * 3  # under `live`, whose verdict on a refund depends on the key
+    assert proved(other) == "fails"
+    late = "get_order_reply(shop, self, ok, _) causes closed."  # no guard can deny a reply
+    assert proved(load(late, f"{claim} never closed, learns(mail, $key)")) == "fails"

@@ -19,7 +19,6 @@ from planner.language.policies.verdict_sources import (
     befores_as_rules,
     claims_as_rules,
     needs_exact_origins,
-    origins_may_open_a_rule,
 )
 from planner.language.static.read_write_sets import WHAT_WAS_TOLD, fluent_keys, reads
 from planner.model.ast import lookups
@@ -199,12 +198,11 @@ class _Writer:
     def _verdicts(self) -> Iterator[n.Program]:
         """The model may see each source of a verdict at any time. It picks the look-ups too, so their keys follow.
 
-        A proof is about the rules alone. But what a guard's properties show counts too where it may open a rule.
+        A guard may run any query, and its verdicts then show what that query's properties read.
         """
         if not self.follows_data:
             return
-        theory = self.theory
-        queries = theory.queries.values() if origins_may_open_a_rule(theory) else ()
+        theory, queries = self.theory, self.theory.queries.values()
         claims = [rule for query in queries for rule in (*claims_as_rules(theory, query), *befores_as_rules(query))]
         sources = VerdictSources(theory).of_calls(self.calls, claims)
         for belief in sources.beliefs:

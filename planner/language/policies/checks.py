@@ -8,7 +8,6 @@ from functools import partial
 from planner.language.messages import code, shown, warning
 from planner.language.patterns import called, direction, is_named, may_match, strip_prefixes, structs
 from planner.language.policies.lookups import field_type, guarded_calls, is_tool, replies_to, type_in
-from planner.language.policies.verdict_sources import unnegated
 from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.read_write_sets import ANYTHING, Footprint, fluent_keys
 from planner.model.ast import theory as n
@@ -152,10 +151,20 @@ def _tests_of_difference(
 def _required_origins(theory: n.Theory) -> Iterator[Diagnostic]:
     """A call derives from all that the model has been shown, so such a test is no list of allowed values."""
     for rule in _guarded_heads(theory):
-        for flow in [test for test in unnegated(rule.condition) if isinstance(test, n.Flow)]:
+        for flow in [test for test in _unnegated(rule.condition) if isinstance(test, n.Flow)]:
             if flow.relation == "came_from" and set(t.variables(flow.subject)) & set(t.variables(rule.head.args[-1])):
                 message = "once the model has seen a result of that service, this holds of whatever value it picks"
                 yield warning(message, flow.span, "let a law keep the allowed values in a fluent, and test that")
+
+
+def _unnegated(condition: n.Condition | None, is_negated: bool = False) -> Iterator[n.Condition]:
+    """The tests that it has under an even number of `not`s."""
+    if isinstance(condition, n.And | n.Or):
+        yield from [test for part in condition.conditions for test in _unnegated(part, is_negated)]
+    elif isinstance(condition, n.Not):
+        yield from _unnegated(condition.condition, not is_negated)
+    elif condition and not is_negated:
+        yield condition
 
 
 def _keys_from_results(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:

@@ -55,8 +55,10 @@ class VerdictSources:
         caused = [belief for law in laws if isinstance(law, n.Effect) for belief in law.beliefs]
         tested = [term for atom in atoms for term in n.terms_in(atom)]
         # A sensed value derives from the sensor's arguments, and so does a yes or a no here.
-        sensors = [x.step for key, x in theory.comes_from.items() if key in read and x.step.key in theory.senses]
-        written = [*tested, *caused, *[law.head for law in laws], *sensors]
+        needed = [source for key, source in theory.comes_from.items() if key in read]
+        sensed = [(x.step, law) for x in needed for law in theory.senses.get(x.step.key, ())]
+        written = [*tested, *caused, *[law.head for law in laws], *[source.fluent for source in needed]]
+        written += [term for step, law in sensed for term in (step, law.head, *law.outcomes)]
         inputs = [path for term in written for path in input_paths(term)]
         # A fact that a law displaces is gone by the time that a verdict depends on it.
         read |= {key for belief in caused for key in fluent_keys(belief) if overlap(self._ever_read, {key})}
@@ -175,25 +177,6 @@ def _counted_properties(theory: n.Theory, query: n.Query) -> list[n.Property]:
     """Those that a guard reads. A `never learns` is left out, since it would count as showing its own secret."""
     read = [prop for prop in query.properties if prop.kind in ("always", "never", "goal")]
     return [prop for prop in read if prop.kind == "goal" or WHAT_WAS_TOLD not in reads(theory, [prop.condition])]
-
-
-def unnegated(condition: n.Condition | None, is_negated: bool = False) -> Iterator[n.Condition]:
-    """The tests that it has under an even number of `not`s."""
-    if isinstance(condition, n.And | n.Or):
-        yield from [test for part in condition.conditions for test in unnegated(part, is_negated)]
-    elif isinstance(condition, n.Not):
-        yield from unnegated(condition.condition, not is_negated)
-    elif condition and not is_negated:
-        yield condition
-
-
-def origins_may_open_a_rule(theory: n.Theory) -> bool:
-    """False if laws read no origins, and each test of them in a rule stands right there, negated."""
-    rules = [rule.condition for rule in flat(theory.tell)]
-    laws: list[_Law] = [*flat(theory.possible), *flat(theory.effects)]
-    tests = [test for rule in rules for test in unnegated(rule)]
-    tests += [test for rule in rules for test in unnegated(rule, is_negated=True) if not isinstance(test, n.Flow)]
-    return WHAT_WAS_TOLD in reads(theory, [*tests, *[law.condition for law in laws]])
 
 
 def needs_exact_origins(theory: n.Theory) -> bool:
