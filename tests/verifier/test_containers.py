@@ -324,3 +324,10 @@ def test_an_untyped_reply_need_not_echo_anything(rest, claim):
 def test_learns_of_a_record_pattern_is_decided_for_a_received_record(kind, expected):
     program = f"got(ann, self, R: {kind}); out(self, bob, held(R))"
     assert verdict(SPEC + "secret held(_).", program, "never learns(bob, held({n: 1}))").verdict == expected
+
+
+@pytest.mark.parametrize(("kind", "sought"), [("time", '"2025-01-31"'), ("text", "2025-01-31T00:00:00Z")])
+def test_in_reads_no_text_as_a_time_inside_a_count_either(kind, sought):
+    both = '["2025-01-31", 2025-01-31T00:00:00Z]'
+    program = f"got(ann, self, L: list of {kind}); ?N = count {{{sought} in L}} + count {{{sought} in {both}}}; "
+    assert verdict(SPEC, program + "out(self, bob, N)", SENT + "V = 1").verdict == "holds"

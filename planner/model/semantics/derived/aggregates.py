@@ -57,6 +57,7 @@ class Evaluator(Protocol):
     store: Store
 
     def solve(self, condition: Condition | None, env: Env, doubting: bool = False) -> Solutions: ...
+    def unify(self, a: Term, b: Term, env: Env) -> Solutions: ...
     def lookup(self, pattern: Struct, env: Env, binding: bool = True) -> Solutions: ...
 
 
@@ -264,10 +265,11 @@ def _matches(evaluator: Evaluator, atom: Condition, env: Env) -> list[_Match]:
 def _members(evaluator: Evaluator, atom: Compare, listed: Term, env: Env) -> list[_Match]:
     context, (is_given, inner) = evaluator.context, unwrapped(listed)
     items, rest = leading_items(inner)
+    sought = context.resolve(atom.left, env) if items else atom.left
     found = [
         _Match(guard, bound, (atom,), (n,))
         for n, item in enumerate(items)
-        for guard, bound in evaluator.solve(replace(atom, operator="=", right=item), env)
+        for guard, bound in evaluator.unify(sought, item, env)
     ]
     scope = len(context.variables)
     if types.is_summary(t.peel(rest)):
