@@ -187,3 +187,32 @@ def test_an_action_is_filled_in_by_the_outcome_that_came(outcomes, never, someti
         LAWS + laws, me=f"query q: do find(X) never {never} sometimes {sometimes}.", cy="query q: do skip."
     )
     assert composed.holds
+
+
+TYPED = """message page(From, To, Body: {n: 1..2, s?: text}). message stock(From, To, Counts: map of 5..9).
+message pair(From, To, A: int or null, B: text).
+message reply(From, To, Status: 200..299, Body: int). message reply(From, To, Status: 100..599, Body)."""
+
+
+@pytest.mark.parametrize(
+    ("wait", "expected"),
+    [
+        ("page(shop, self, R: {n: 5..6})", "fails"),
+        ("page(shop, self, R: {n: $n + 1..6})", "fails"),
+        ("page(shop, self, R: {n: $n..6})", "holds"),
+        ("page(shop, self, R: {n: int, s: int})", "fails"),
+        ("page(shop, self, R: {n: int, s?: int})", "holds"),
+        ("stock(shop, self, R: {tea: int})", "holds"),
+        ("stock(shop, self, R: {tea: 1..4})", "fails"),
+        ("pair(shop, self, A: text or null, _)", "holds"),
+        ("offer(shop, self, [R: {n: int}, R: {s: text}])", "holds"),
+        ("offer(shop, self, [R: {n: int}, R: {n: text}])", "fails"),
+        ("pair(shop, self, A, A)", "unknown"),
+        ("page(shop, self, {n: A, s: A})", "unknown"),
+        ("reply(shop, self, S: [200, 201], B: text)", "unknown"),
+        ("reply(shop, self, S: 200..300, B: text)", "holds"),
+        ("(pair(shop, self, A, A) | after(5))", "holds"),
+    ],
+)
+def test_a_wait_finishes_only_if_a_message_fits_all_its_types(wait, expected):
+    assert report(f"{wait} terminates", TYPED).properties[0].verdict == expected

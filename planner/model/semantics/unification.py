@@ -368,7 +368,8 @@ class Matcher:
         if wanted is types.TEXT and isinstance(bare, str):  # most of what a service sends
             return True
         if flags_of(bare) & t.OPEN and (isinstance(bare, Var) or types.is_pick(bare)):
-            return self._may_have_type(bare, wanted)
+            pick = types.as_pick(bare)
+            return not pick or types.ANY in (pick.type, wanted) or self.share_a_value([pick.type, wanted])
         if self.theory.has_json and (fits := record_matching.has_type(self, bare, wanted)) is not None:
             return fits
         if self.theory.has_json and (fits := containers.has_type(self, bare, wanted)) is not None:
@@ -396,19 +397,21 @@ class Matcher:
         low, high = [None if end is None else need_end(end, wanted) for end in (wanted.low, wanted.high)]
         return all_of([not low or low.at_most(amount), not high or amount.at_most(high), fits])
 
-    def _may_have_type(self, open_place: Term, wanted: Type) -> Guard:
-        """Types that share a value share a simplest one, but for those of records, which are taken to."""
-        pick = types.as_pick(open_place)
-        kinds = [
-            kind.inner if isinstance(kind, types.Nullable) else kind for kind in (pick and pick.type, wanted) if kind
-        ]
-        if len(kinds) < 2 or types.ANY in kinds or all(isinstance(kind, types.Record) for kind in kinds):
+    def share_a_value(self, kinds: Sequence[Type]) -> Guard:
+        """Whether some value has all these types. Records share one if each of their fields does."""
+        if all(map(types.allows_null, kinds)):
             return True
+        kinds = [kind.inner if isinstance(kind, types.Nullable) else kind for kind in kinds if kind is not types.ANY]
+        if all(isinstance(kind, types.Record | types.MapOf) for kind in kinds):
+            listed = [kind for kind in kinds if isinstance(kind, types.Record)]
+            items = [types.nullable(kind.item) for kind in kinds if isinstance(kind, types.MapOf)]
+            names = dict.fromkeys([name for kind in listed for name in kind.required])
+            return all_of(self.share_a_value([*items, *[kind.part(name) for kind in listed]]) for name in names)
         tried = [value for kind in kinds for value in self.samples(kind)]
-        return any_of([both(self.has_type(value, kinds[0]), self.has_type(value, kinds[1])) for value in tried])
+        return any_of([all_of([self.has_type(value, kind) for kind in kinds]) for value in tried])
 
     def samples(self, kind: Type) -> Sequence[Term]:
-        """If two types share a value, they share a sample of one. An interval has its end, and an integer near it."""
+        """Types with no fields that share a value share a sample. An interval has its end, and an integer near it."""
         if isinstance(kind, types.Interval) and not kind.is_time:
             end, sign = (kind.high, 1) if kind.low is None else (kind.low, -1)
             assert end is not None

@@ -104,6 +104,8 @@ def _has_value(context: Context, value: Term, kinds: list[Type]) -> Guard:
             return at_most(need_number(kind.low), need_number(kind.high))
         if kind.members or kind in types.NAMED.values():
             return True
+    elif isinstance(value, Var) and any(isinstance(kind, types.Record | types.Nullable) for kind in kinds):
+        return context.share_a_value(kinds)
     return any_of(guard for guard, _ in _witnesses(context, value, kinds))
 
 

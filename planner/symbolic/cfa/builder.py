@@ -167,7 +167,7 @@ class _Pass:
         self.merger = StateMerger(self.values, self.precision)
         self.abstraction = FactAbstraction(machine.context, self.merger, domain.for_planning)
         links = problem.sliced and horizon is None
-        self.successors = Successors(machine, self.values, problem.plan, problem.merges_receptions, links)
+        self.successors = Successors(machine, self.values, problem.plan, budget, problem.merges_receptions, links)
         self.successors.keeps_options = problem.keeps_options
         self.lists = domain.lists = ListSummaries(machine.context, self.precision, domain.inexact)
         self.locations: list[Location] = []

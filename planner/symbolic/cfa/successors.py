@@ -24,6 +24,7 @@ from planner.symbolic.cfa import chains
 from planner.symbolic.cfa.graph import NO_ARM, Drop, Edge, Location, Option, State, Unsupported
 from planner.symbolic.cfa.state_layout import may_overlap, skeleton
 from planner.symbolic.cfa.symbolic_values import Choice, SymbolicValues
+from planner.symbolic.solver.budget import Budget
 
 _MAX_THREADS = 16
 
@@ -65,13 +66,15 @@ class Successors:
         machine: Machine,
         values: SymbolicValues,
         plan: plans.PlanGraph | None,
+        budget: Budget,
         merges_receptions: bool = False,
         links: bool = False,
     ) -> None:
         self.machine, self.values, self.merges_receptions = machine, values, merges_receptions
         self.interpreter = PlanInterpreter(machine, plan) if plan else None
         self.links, self._tails = links, set[t.Term]()
-        self.keeps_options = False
+        self.keeps_options, self._budget = False, budget
+        self._misfits: dict[Struct, bool] = {}
         self._lookahead = chains.Lookahead(plan) if plan else None
         self._recent: dict[tuple[int, int], tuple[Point, Options]] = {}
 
@@ -227,6 +230,7 @@ class Successors:
 
     def _wait(self, location: Location, point: Point, at: Options, guard: Guard) -> Iterator[tuple[Edge, Transition]]:
         awaiting, covered = bool(point.store.family((AWAITED, None))), set[t.Term]()
+        self._doubt_unanswered(location, at)
         for reply in at.replies:
             # A plan tells replies apart by their form. So where two may be alike, each edge must serve for both.
             alone = not any(other is not reply and may_overlap(other.term, reply.term) for other in at.replies)
@@ -240,6 +244,30 @@ class Successors:
                     if not alone and forms.forms_of(self.machine.context, reply.term):  # its forms exclude each other
                         step = _under_guard(step, choice.domain, False)
                     yield edge, _under_guard(step, possible, sure) if alone else step
+
+    def _doubt_unanswered(self, location: Location, at: Options) -> None:
+        """The machine holds each place of a pattern against its type by itself, so it may allow a wait with no edge."""
+        misfits, answered = list[Reply](), list[Guard]()
+        for reply in at.replies:
+            if self._fits_no_form(reply.term) and all(term is not reply.term for term, _ in at.unanswerable):
+                misfits.append(reply)
+            elif reply.guard is True:
+                return
+            else:
+                answered.append(reply.guard)
+        for reply in misfits:
+            reason = f"no `{reply.term.name}` fits both a wait for it and its declaration; make their types agree"
+            location.unsupported.append(Unsupported(unless(reply.guard, any_of(answered)), reason))
+
+    def _fits_no_form(self, pattern: Struct) -> bool:
+        context, pattern = self.machine.context, t.plain_struct(pattern)
+        free = [arg for arg in pattern.args if t.flags_of(arg) & t.OPEN]
+        if not forms.forms_of(context, pattern) or (free == t.variables(*free) and pattern.args[-1] in free):
+            return False
+        if pattern not in self._misfits:
+            cases = any_of([choice.domain for choice in self.values.choices(context, pattern, pattern.name)])
+            self._misfits[pattern] = not self._budget.z3.satisfiable(cases, self._budget)
+        return self._misfits[pattern]
 
     def _new_choices(self, reply: Reply, covered: set[t.Term]) -> list[Choice]:
         """Patterns of one typed message often meet in a form. `covered` has those of which all values have an edge."""
