@@ -82,6 +82,8 @@ def _in_worlds(
             graph = first_beliefs.without_errors(worlds, graph, protocol, budget)
             search = CounterexampleSearch(worlds.problem, graph, budget)
             finding = _compared(search, worlds, prop, learns, budget)
+            if finding and finding.is_ruled_out and any(location.faults for location in protocol.locations):
+                first_beliefs.require_no_date_in_text(problem, varied)
             if finding and finding.is_ruled_out and problem.plan:
                 finding = _with_other_secrets(finding, written, search, worlds, budget)
             if finding:

@@ -21,7 +21,7 @@ from planner.model.diagnostics import Span, Undecided
 from planner.model.graphs import reachable
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic.fixed_point import Fixed
+from planner.model.logic.fixed_point import Fixed, read_time
 from planner.model.logic.formulas import Guard, Symbol, negate, symbols
 from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var, show
 from planner.model.results import Run
@@ -339,6 +339,15 @@ def without_errors(worlds: Worlds, graph: Graph, protocol: Graph, budget: Budget
     if graph is not protocol and not regions.is_empty(regions.unless(_erring(graph, regions), excluded)):
         raise Undecided("the plan meets an error of its own for another value of what is hidden")
     return graph.restricted(lambda edge: edge is not entry or negate(regions.formula(excluded)))
+
+
+def require_no_date_in_text(problem: Problem, props: Sequence[Property]) -> None:
+    """A proof takes it for an error to compute with an unknown text, and so would leave out the worlds of dates."""
+    for pattern in filter(None, [hidden_fluent(problem, prop) for prop in props]):
+        for belief, _, span in _stated(problem, pattern):
+            places = Struct("", tuple([part for _, part in _open_places(pattern, unsigned(belief))]))
+            if any(isinstance(part, str) and read_time(part) for part in t.subterms(places)):
+                raise Undecided(f"a hidden text at {span.place} may be read as a time; write it as one, with no quotes")
 
 
 def _erring(graph: Graph, regions: Regions) -> Bdd:

@@ -128,3 +128,10 @@ def test_a_secret_may_settle_the_hidden_fluent_indirectly(condition, expected):
         reading(lab, self, T) causes fever if {condition}, T > 38."""
     program = "rise; reading(lab, self, T: 36..42); if ill then order(self, shop) end"
     assert verdict(spec, program, "hides fever from shop").verdict == expected
+
+
+@pytest.mark.parametrize(("first", "expected"), [('"2025-01-31"', "unknown"), ("2025-01-31T00:00:00Z", "holds")])
+def test_a_text_that_is_read_as_a_time_is_not_taken_for_an_error(first, expected):
+    program = shown_if("private(X), X > 2026-01-01T00:00:00Z", "doctor")
+    leaky = spec(f"""{program}; {shown_if('private(Y), Y starts_with "2025"')}""", first=first)
+    assert planner.verify(leaky).properties[1].verdict == expected
