@@ -176,3 +176,8 @@ def test_a_proof_counts_what_the_properties_of_any_query_show(load, claim):
     assert proved(other) == "fails"
     late = "get_order_reply(shop, self, ok, _) causes closed."  # no guard can deny a reply
     assert proved(load(late, f"{claim} never closed, learns(mail, $key)")) == "fails"
+
+
+def test_a_warning_that_cannot_be_decided_leaves_the_verdicts(load):
+    theory = load(f'initially -bad(_) if $key = "k". {IF} -bad(C.id).', "never learns(mail, $key)")
+    assert planner.verify(theory, timeout=100).properties[-1].verdict in ("fails", "unknown")

@@ -16,7 +16,7 @@ from planner.language.policies.lookups import guarded_calls
 from planner.language.static.read_write_sets import reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
-from planner.model.diagnostics import Diagnostic, DylogError, Span
+from planner.model.diagnostics import Diagnostic, DylogError, Span, Undecided
 from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct
@@ -35,7 +35,7 @@ class _Question(NamedTuple):
 
 def warnings(problem: Problem, budget: Budget) -> Iterator[Diagnostic]:
     for question in sorted(_questions(problem), key=lambda question: question.cost):
-        with suppress(DylogError):  # a verdict reports the errors that matter to it
+        with suppress(DylogError, Undecided):  # a verdict reports the errors that matter to it
             claims = question.claims
             if all(budget.left > 0 and decide(problem, [each], budget)[each].is_ruled_out for each in claims):
                 yield question.warning
@@ -68,7 +68,7 @@ def _questions(problem: Problem) -> Iterator[_Question]:
 def _first_denials(problem: Problem, call: Struct) -> set[Span] | None:
     """The rules that deny a plain call before anything has happened or been looked up. None if that cannot be told."""
     theory = problem.theory
-    with suppress(DylogError):
+    with suppress(DylogError, Undecided):
         machine = problem.machine({name: records.example(each.type) for name, each in theory.inputs.items()})
         plain = Struct(call.name, (*call.args[:2], records.example(theory.messages[call.key].forms[0][-1])))
         return {x.span for _, x in filters.rejections(machine.evaluator(machine.start().point), theory.tell, plain)}
