@@ -79,7 +79,7 @@ class Grounder:
     def __init__(
         self, problem: Problem, inputs: Inputs, limits: Limits, kind: type[Stepper], spend: Callable[[int], None]
     ) -> None:
-        plan, domain, self.limits = problem.plan, FiniteDomain(), limits
+        plan, domain, self.limits = problem.plan, FiniteDomain(spend), limits
         self.machine = Machine(problem.theory, problem.query, inputs.values, plan.conditions() if plan else (), domain)
         self.interpreter = PlanInterpreter(self.machine, plan) if plan else None
         while not self._ground(kind(self.machine, domain, limits, spend)):

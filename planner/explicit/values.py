@@ -6,6 +6,7 @@ replay. As soon as something does compare it, the query is `NotFinite`.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from planner.explicit.limits import NotFinite, TooLarge
@@ -32,10 +33,14 @@ class FiniteDomain(SymbolicDomain):
 
     has_arithmetic = False
 
-    def __init__(self) -> None:
+    def __init__(self, spend: Callable[[int], None]) -> None:
+        self._spend = spend
         self.watched: dict[Key, None] = {}
         self.looked_up: set[tuple[Family, str]] = set()
         self._picked: dict[tuple[Var, Type], Unknown] = {}
+
+    def check_time(self) -> None:
+        self._spend(1)
 
     def code(self, constant: Struct | str) -> Sum:
         raise NotFinite(COMPARED)

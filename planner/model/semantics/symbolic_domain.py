@@ -68,6 +68,9 @@ class SymbolicDomain:
     ends_ranges = False  # whether a loop over a range stops where the types of its ends leave no further item
     takes_silent_rounds = False  # whether it goes on from the continuations that an expansion has `paused`
 
+    def check_time(self) -> None:
+        """Raises Undecided if the proof's time is up. A long series of silent steps asks this."""
+
     def code(self, constant: Struct | str) -> Sum:
         """The number that stands for an atom (below 0) or a text (0 or more)."""
         raise NotImplementedError

@@ -213,6 +213,7 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads, until: P
         elif goal is FINISHED:
             result.finished_at = len(reached)
         following[goal] = step
+        _check_time(evaluator, len(following))
         if len(following) > MAX_SILENT_STEPS:
             raise Undecided(f"the program takes over {MAX_SILENT_STEPS} silent steps without reaching an event")
         return [target for _, target in step]
@@ -232,6 +233,11 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads, until: P
     )
     result.frontier = {goal: guards[goal] for goal in stops if isinstance(goal, Struct) and guards.get(goal, False)}
     return result
+
+
+def _check_time(evaluator: ConditionEvaluator, steps: int) -> None:
+    if steps % 1000 == 0 and (domain := evaluator.context.unknowns):
+        domain.check_time()
 
 
 class _Rounds:
@@ -286,6 +292,7 @@ def unfold(
             return []
         step = None if goal is FINISHED or stops(goal) else _step_of(evaluator, code, goal, [], faults)
         following[goal] = step if isinstance(step, list) and len(following) < MAX_SILENT_STEPS else []
+        _check_time(evaluator, len(following))
         reached.extend([] if following[goal] is step else [goal])
         return [target for _, target in following[goal]]
 

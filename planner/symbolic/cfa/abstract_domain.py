@@ -69,6 +69,7 @@ from planner.symbolic.cfa.running_totals import RunningTotals
 from planner.symbolic.cfa.state_layout import HOLE, hole_type
 from planner.symbolic.cfa.symbolic_values import SymbolicValues, comes_from_inputs, unknowns_in
 from planner.symbolic.data import choice_of_items
+from planner.symbolic.solver.deadline import Deadline
 
 _FIRST_KEPT = 2
 
@@ -100,6 +101,11 @@ class AbstractDomain(SymbolicDomain):
         self.defined: dict[Symbol, Guard] = {}
         self.witnesses: list[Condition] = []
         self.retracted: set[Family] = set()
+        self.deadline: Deadline | None = None  # of the graph's construction, while that lasts
+
+    def check_time(self) -> None:
+        if self.deadline:
+            self.deadline.check()
 
     def begin_pass(self) -> None:
         self.precision.refined, self.exact = False, True

@@ -122,6 +122,7 @@ def explore(
     domain = kind(theory, query, values, precision, for_planning, plan)
     machine = Machine(theory, query, values.inputs, unknowns=domain, needs=needs)
     domain.context, domain.follows_one_owner = machine.context, problem.follows_one_owner
+    domain.deadline = budget
     with budget.timing("following the clauses"):
         for number in range(MAX_PASSES):
             domain.begin_pass()
@@ -129,6 +130,7 @@ def explore(
             is_whole = attempt.run()
             is_growing = number < 20 and not attempt.known.keys() <= precision.ranks.keys()
             if is_whole and attempt.is_final(force_heads=number > 5 and not is_growing):
+                domain.deadline = None
                 budget.count("locations", len(attempt.locations))
                 rows = domain.rows.values() if isinstance(domain, RelationalDomain) else ()
                 has_loop = any(at.is_head for at in attempt.locations)  # only a head puts a relation in a guard

@@ -280,6 +280,9 @@ class SymbolicProduct(SymbolicDomain):
         self._assumed.append(guard)
         self.solver.add(guard)
 
+    def check_time(self) -> None:
+        self.budget.check()
+
     def renew_solver(self, budget: Budget | None = None) -> None:
         """The new one knows what was assumed, and nothing that was told to the old one directly."""
         self.budget = budget or self.budget
