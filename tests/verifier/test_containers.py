@@ -2,6 +2,7 @@
 
 import pytest
 
+from planner.analysis import planfile
 from planner.analysis.plan import find_plan
 from planner.language import load_text
 from planner.model.logic import records
@@ -331,3 +332,19 @@ def test_in_reads_no_text_as_a_time_inside_a_count_either(kind, sought):
     both = '["2025-01-31", 2025-01-31T00:00:00Z]'
     program = f"got(ann, self, L: list of {kind}); ?N = count {{{sought} in L}} + count {{{sought} in {both}}}; "
     assert verdict(SPEC, program + "out(self, bob, N)", SENT + "V = 1").verdict == "holds"
+
+
+@pytest.mark.parametrize(
+    ("program", "shown"),
+    [
+        ("got(ann, self, I: 0..2); item([5, 6], I)", "([5, 6])[I]"),
+        ("got(ann, self, K: text); item({tea: 5}, K)", "({tea: 5})[K]"),
+        ("got(ann, self, B: list of 5..6); item(B, 0)", "(B)[0]"),
+    ],
+)
+def test_a_plan_that_looks_up_an_item_can_be_read_again(program, shown):
+    theory = load_text(f"{SPEC} item(L, P) is out(self, bob, L[P]). query q: do {program} never done(out(_, _, 7)).")
+    plan = find_plan(theory, theory.query(), PATIENCE).plan
+    saved = planfile.dump(plan)
+    assert shown.encode() in saved
+    assert planfile.parse(saved, "plan").graph.terms() == plan.graph.terms()

@@ -329,7 +329,6 @@ _FORMS = {
     RANGE: "{}..{}",
     UNBOUNDED.name: "*",
     TOPIC: "topic({})",
-    INDEX: "{}[{}]",
     SUFFIX: "the rest of {}",
     MAYBE: "{1}",
     LIST_OF: "list of {}",
@@ -432,6 +431,9 @@ def _show_struct(term: Struct, reveal: bool, level: int) -> str:
     if name == FIELD:
         return f"{_show(args[0], reveal, _PREFIX)}.{show_field(str(args[1]))}"
     shown = [_show(arg, reveal, 0) for arg in args]
+    if name == INDEX:
+        is_path = isinstance(args[0], Var) or (isinstance(args[0], Struct) and args[0].name in (INPUT, FIELD, INDEX))
+        return ("{}[{}]" if is_path and shown[0] not in ("B", "M", "U") else "({})[{}]").format(*shown)
     if name.startswith(RECORD):
         entries = [f"{show_field(key)}: {text}" for key, text in zip(field_names(name), shown, strict=False)]
         return f"{{{', '.join(entries)}}}"
