@@ -52,7 +52,7 @@ def test_the_bound_on_unread_messages_is_listed_where_it_can_be_passed(monkeypat
     monkeypatch.setattr(message_limits, "UNREAD", 5)
     monkeypatch.setattr(verify_roles, "Composition", partial(Composition, first_states=first_states))
     report = compose(ACTS, **burst(count))
-    assert (report.holds, "me: never over 5 messages" in assumed(report)) == (True, is_listed)
+    assert (report.holds, "over 5 unread messages ahead of me" in assumed(report)) == (True, is_listed)
 
 
 def test_a_loop_can_pass_it_only_on_the_channels_that_it_uses():
@@ -61,7 +61,7 @@ def test_a_loop_can_pass_it_only_on_the_channels_that_it_uses():
         me="take is item(shop, self, ok); take | start(shop, self). query q: do start(self, shop); take.",
         shop="give is item(self, me, ok); give | start(self, me). query q: do start(me, self); give.",
     )
-    assert " me: never over 256 messages" in assumed(report)
+    assert "over 256 unread messages ahead of me" in assumed(report)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -31,7 +31,5 @@ def unread(receivers: Iterable[str]) -> list[Diagnostic]:
     """For the parties to which one sender may send more messages than they hold."""
     if not (names := ", ".join(receivers)):
         return []
-    message = (
-        f"{names}: never over {message_limits.UNREAD} messages of one sender are unread, or they meet in a society"
-    )
+    message = f"outside a society, no sender gets over {message_limits.UNREAD} unread messages ahead of {names}"
     return [Diagnostic(message, None, "over HTTP a further one is refused until there is room", "warning")]

@@ -36,7 +36,7 @@ def listing(path: str, files: Files, folder: str, warnings: list[Diagnostic]) ->
         "agent me.",
         f"use {quote(os.path.relpath(path, folder))} as {name}.",
         "",
-        "% That declares each of these that the spec names.",
+        "% The line above provides these messages. A spec gets those that it names.",
         *[line if line[:1] in ("%", "") else f"%   {line}" for line in shown],
     ]
     return Source(path, "\n".join(lines).rstrip() + "\n", made_from=tuple(files.names()))

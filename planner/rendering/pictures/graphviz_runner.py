@@ -8,7 +8,7 @@ from planner.model.diagnostics import Diagnostic, DylogError
 
 _SECONDS = 60
 _INSTALL = (
-    "install it (`apt-get install graphviz`, `brew install graphviz` or `pip install pygraphviz`); "
+    'install it (`apt-get install graphviz`, `brew install graphviz`, or `pip install ".[pictures]"` in the checkout); '
     ".dot, .mmd and .html need nothing"
 )
 # Twice the screen's density keeps text sharp, and `size` keeps within the 32,767 pixels that cairo can draw.
