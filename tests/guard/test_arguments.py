@@ -8,6 +8,7 @@ import planner
 
 FIELDS = {"id": {"type": "integer"}, "at": {"type": "string", "format": "date-time"}, "day": {"type": "string"}}
 FIELDS |= {"dry": {"type": "boolean"}, "tags": {"type": "object", "additionalProperties": {"type": "string"}}}
+FIELDS |= {"guest": {"type": "object", "properties": {"name": {"type": "string"}}}}
 NOON = "2025-01-31T12:00:00Z"
 
 
@@ -106,3 +107,7 @@ def test_json_that_cannot_be_read_does_not_pass_for_a_text(load, result, verdict
     session, call = planner.Guard(load(rules)).session(), {"id": 1, "tags": {}}
     session.record(session.check("book", call), result)
     assert session.check("book", call).verdict == verdict
+
+
+def test_to_ask_for_an_optional_record_draws_no_warning(load):
+    assert not load("tell book(self, s, C) if C.guest != null.").warnings

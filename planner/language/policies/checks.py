@@ -136,7 +136,7 @@ def _tests_of_difference(
         case n.Aggregating():
             yield from [span for each in condition.aggregates for span in inner(each.condition, is_negated=True)]
         case n.Compare(operator="=" | "!=") if record in (condition.left, condition.right):
-            is_pattern = t.is_record(condition.left) or t.is_record(condition.right)
+            is_pattern = any(t.is_record(side) or side is t.NULL for side in (condition.left, condition.right))
             yield from [condition.span] if is_negated == (condition.operator == "=") and not is_pattern else ()
         case n.Holds() if is_named(fact := strip_prefixes(condition.term)):
             if called(condition, theory.rules):
