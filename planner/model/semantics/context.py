@@ -28,6 +28,7 @@ from planner.model.ast.theory import (
     Theory,
     Unmet,
     While,
+    aggregates_in,
     atoms,
     own_terms,
     parts,
@@ -117,7 +118,7 @@ class TrackedHistory:
         # Whether a value with fewer origins can lead to a run that matters.
         self.denies_flow = bool(self.tested) or any(map(_denies_flow, query.properties))
         self.senders = len(subjects) < len(flows)
-        self.receptions = asks_about_receptions(flows, query.properties)
+        self.receptions = asks_about_receptions(read, query.properties)
         hidden = [p.hidden for p in query.properties if isinstance(p.hidden, Struct)]
         subjects += [term for term in hidden if term.key not in theory.messages]
         topics = [_unsigned(subject) for subject in (*subjects, *(secret.term for secret in theory.secrets))]
@@ -139,11 +140,19 @@ class TrackedHistory:
             self.events, self.any_event = self.events & cone, False
 
 
-def asks_about_receptions(flows: Iterable[Flow], claims: Iterable[Property]) -> bool:
+def asks_about_receptions(read: Iterable[Condition | None], claims: Iterable[Property]) -> bool:
     """Whether a `learns` may ask about a received value. Each is then an origin, so no loop repeats a state."""
     of_inputs = {flow for p in claims if p.kind != "hides" for flow in _about_inputs(p.condition, set(), set())}
-    subjects = [flow.subject for flow in flows if flow.relation == "learns" and flow not in of_inputs]
-    return any(var.name != "_" for var in t.variables(*subjects))
+    return any(flow.relation == "learns" and flow not in of_inputs for flow in flows_of_values(read))
+
+
+def flows_of_values(read: Iterable[Condition | None]) -> Iterator[Flow]:
+    """Those whose subject has a variable that may hold a value. A total stands in one that has no name."""
+    for condition in read:
+        totals = {aggregate.result for aggregate in aggregates_in(condition)}
+        for atom in atoms(condition):
+            if isinstance(atom, Flow) and any(var.name != "_" or var in totals for var in t.variables(atom.subject)):
+                yield atom
 
 
 def _about_inputs(claim: Condition | None, parts: set[t.Var], others: set[t.Var]) -> Iterator[Flow]:

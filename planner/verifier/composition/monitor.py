@@ -28,6 +28,7 @@ from planner.model.semantics.faults import Fault, any_fault
 from planner.model.semantics.solutions import Env, Solutions, total, under, when
 from planner.model.semantics.store import CLOCK, OCCURRED, TOLD, Family, Store
 from planner.model.step import filters
+from planner.verifier.composition.product.data_flow import TAKEN
 from planner.verifier.composition.product.flow_conditions import atoms_behind
 from planner.verifier.composition.product.state import GlobalState, Party
 from planner.verifier.composition.product.transitions import Mode, Move, Network, Outcome
@@ -190,7 +191,8 @@ class Monitor:
 
     def happened(self, move: Move, outcome: Outcome) -> Struct:
         assert outcome.event
-        term = self.network.flow.shared(move.party, outcome.event.term)
+        flow, context = self.network.flow, self.network.machines[move.party].context
+        term = flow.shared(move.party, flow.as_sent(context, outcome.event.term))
         assert isinstance(term, Struct)
         return term
 
@@ -214,7 +216,7 @@ class _ReadSet:
         return self._numbers.setdefault(facts, len(self._numbers))
 
     def _has(self, family: Family) -> bool:
-        if family[0] == TOLD:
+        if family[0] in (TOLD, TAKEN):
             return self.has_flows
         return self._has_any or (NOW if family[0] == CLOCK else family[1]) in self._keys
 
@@ -297,7 +299,10 @@ class _SystemEvaluator(ConditionEvaluator):
         else:
             atom = replace(atom, subject=flow.local(who, atom.subject))
         scope = len(context.variables)
-        found = _RoleEvaluator(context, flow.store(self._state, who)).solve(atom, {})
+        store = flow.store(self._state, who)
+        if isinstance(atom, Holds) and _is_done(fluent_of(atom.term)):
+            store = flow.with_events_as_sent(context, store)
+        found = _RoleEvaluator(context, store).solve(atom, {})
         self.context.variables += context.release(scope)  # one solution may stand for all the items of a list
         self.context.met_generic |= context.met_generic
         variables = t.variables(*terms_in(atom))
@@ -318,7 +323,8 @@ def _with_occurrences(store: Store, network: Network, state: GlobalState) -> Sto
                 peers = [
                     party.machine.context.unify(sender, name, {}) for name in network.names if name is not party.name
                 ]
-                ordinal, shared = Struct("", (who, number)), network.flow.shared(who, event)
+                ordinal = Struct("", (who, number))
+                shared = network.flow.shared(who, network.flow.as_sent(party.machine.context, event))
                 store.add(Struct(OCCURRED, (ordinal, shared)), unless(guard, any_of(peers)))
                 store.add(Struct(OCCURRED, (ordinal, CountedBy.event_of(party.name, shared))), guard)
     return store.finish()

@@ -63,9 +63,10 @@ def test_a_secret_is_one_however_a_system_names_it(known):
 
 
 def test_a_held_value_is_not_followed_through_a_role_that_tests_origins():
-    a = "input x: int. query q: do m(self, b, $x); m(b, self, _)."
+    a = "input x: int. query q: do m(self, b, $x); m(b, self, _); m(self, spy, $x)."
     b = "query q: do m(a, self, V); if came_from(a, V) then m(self, a, V) end."
-    assert answer("never done(m(b, a, V)), learns(b, V)", a, b) == "unknown"
+    assert answer("never done(m(b, a, V)), learns(spy, V)", a, b) == "unknown"
+    assert answer("never done(m(b, a, V)), learns(b, V)", a, b) == "fails"
 
 
 def test_what_a_peer_believes_of_an_observer_counts_under_with():

@@ -35,11 +35,12 @@ from planner.model.semantics.context import (
     Context,
     TrackedHistory,
     asks_about_receptions,
+    flows_of_values,
     programs,
 )
 from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
 from planner.model.semantics.solutions import Env, with_fresh_constants
-from planner.model.semantics.store import LAPSED, TOLD, Store, is_belief
+from planner.model.semantics.store import HAPPENED, LAPSED, TOLD, Store, is_belief
 from planner.model.step.events import Point, Transition
 from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition.product.flow_conditions import (
@@ -53,6 +54,7 @@ from planner.verifier.composition.product.state import GlobalState, Party
 
 _OWNED = "owned "  # (position of a party, name of one of its receptions)
 _ASCRIBED = "ascribed"  # (agent, fluent): the party has believed, or ceased to rule out, that the agent knows it
+TAKEN = "taken"  # (sender, origin): the origin began in a message of that sender to the party
 
 
 class DataFlow:
@@ -66,6 +68,7 @@ class DataFlow:
         self._echoing = self.testers | (set() if system else {0})
         claims = [prop.condition for prop in system.properties] if system else []
         of_all = [atom for role in roles for atom in atoms_behind(role.theory, claims) if isinstance(atom, Flow)]
+        in_rules = [rule.condition for role in roles for group in role.theory.rules.values() for rule in group]
         asked = [
             {
                 flow.relation
@@ -77,7 +80,7 @@ class DataFlow:
         self._asking = self.trusters | {who for who, relations in enumerate(asked) if "learns" in relations}
         self._curious = self.trusters | {who for who, relations in enumerate(asked) if "came_from" in relations}
         self._traces_senders = any(flow.relation == "came_from" for flow in of_all)
-        self.system_asks_of_values = any(var.name != "_" for var in t.variables(*[flow.subject for flow in of_all]))
+        self.system_asks_of_values = not set(of_all).isdisjoint(flows_of_values([*claims, *in_rules]))
         self.is_asked = any(asked)
         self.is_on = len(roles) > 1 and bool(self.trusters or self.is_asked)
 
@@ -107,8 +110,8 @@ class DataFlow:
 
     def _asks_about_receptions(self) -> bool:
         claims = self._system.properties if self._system else ()
-        flows = [atom for claim in claims for atom in atoms(claim.condition) if isinstance(atom, Flow)]
-        return asks_about_receptions(flows, claims) or any(_own_history(role).receptions for role in self._roles)
+        read = [claim.condition for claim in claims]
+        return asks_about_receptions(read, claims) or any(_own_history(role).receptions for role in self._roles)
 
     def _counted(self, role: Problem, of_all: Sequence[Condition]) -> set[t.Key]:
         """A system counts a message where it is sent. For its reader to count too would make each copy a new state."""
@@ -162,6 +165,23 @@ class DataFlow:
             return t.plain_struct(message)
         return Struct(message.name, tuple([self.local(who, arg) for arg in message.args]))
 
+    def as_sent(self, context: Context, event: Term) -> Term:
+        """A party's event as a system sees it. What the party sends comes from it, even if no role takes it."""
+        bare, name = t.peel(event), context.theory.agent
+        if not (self._traces_senders and isinstance(bare, Struct) and bare.key in context.theory.messages):
+            return event
+        sender, receiver, *content = provenance.arguments(event)
+        mark = provenance.union([(provenance.of_sender(name), context.unify(sender, name, {}))])
+        return Struct(bare.name, (sender, receiver, *[provenance.trace(part, via=mark) for part in content]))
+
+    def with_events_as_sent(self, context: Context, store: Store) -> Store:
+        if not self._traces_senders:
+            return store
+        marked = Store({family: bucket for family, bucket in store.buckets.items() if family[0] != HAPPENED})
+        for fact, guard in _facts(store, HAPPENED):
+            marked.add(Struct(HAPPENED, (self.as_sent(context, fact.args[0]),)), guard)
+        return marked.finish()
+
     def local(self, who: int, value: Term) -> Term:
         """A value from elsewhere, with the names that its origins have in this party."""
         return _renamed(value, partial(self._local, who))
@@ -205,7 +225,7 @@ class DataFlow:
     def store(self, state: GlobalState, who: int | None) -> Store:
         """A party's store or, for None, an empty one, with all that any party has told any agent.
 
-        Nobody learns what was theirs to begin with.
+        Nobody learns what was theirs to begin with, as an input or a sensed value is and a received one is not.
         """
         store = Store() if who is None else state.parties[who].point.store.draft()
         for teller, party in enumerate(state.parties):
@@ -215,17 +235,25 @@ class DataFlow:
                     returns = owner is not None and party.machine.context.unify(agent, self._names[owner], {})
                     if known_as := origin if who is None else self._local(who, origin):
                         store.add(Struct(TOLD, (agent, known_as)), unless(guard, returns))
+            for fact, guard in _facts(party.point.store, TAKEN) if teller != who else ():
+                sender, taken = fact.args  # what a role has told, it judges by its own record
+                is_own = who is not None and party.machine.context.unify(sender, self._names[who], {})
+                store.add(Struct(TOLD, (party.name, taken)), unless(guard, is_own))
         return store.finish()
 
     def _told_by(self, party: Party) -> Iterator[tuple[Term, Term, Guard]]:
         yield from [(fact.args[0], fact.args[1], guard) for fact, guard in party.point.store.family((TOLD, None))]
         yield from [(agent, provenance.of_fluent(fluent), guard) for agent, fluent, guard in ascribed(party)]
 
-    def recorded(self, context: Context, step: Transition) -> Point:
+    def recorded(self, context: Context, step: Transition, serial: Term | None) -> Point:
         """The point after a step, or the first, with what the step gives away that no origin of a message shows."""
         if not self.is_on:
             return step.point
         store, name = step.point.store.draft(), context.theory.agent
+        if context.needs.receptions and step.event and step.event.kind == "receive":
+            for origin, guard in provenance.origins_of(step.event.term):
+                if _serial_of(origin) == serial and (shared := self._shared(self._names.index(name), origin)):
+                    store.add(Struct(TAKEN, (t.plain(step.event.term.args[0]), shared)), guard)
         for guard, belief in _new_beliefs(context, step) if self._asking else ():
             known, counts = _knower(context, belief)
             origin = provenance.of_fluent(belief.args[-1])
@@ -277,6 +305,14 @@ def _own_history(role: Problem) -> TrackedHistory:
     return TrackedHistory(role.theory, role.query, role.plan.conditions() if role.plan else ())
 
 
+def _serial_of(origin: Struct) -> Term:
+    """What tells the event in which a reception began from the party's other events."""
+    name = origin.args[0] if origin.name == RECEPTION else origin
+    while isinstance(name, Struct) and not name.name:
+        name = name.args[0]
+    return name
+
+
 def _new_beliefs(context: Context, step: Transition) -> list[tuple[Guard, Struct]]:
     """Those that a step gains or, if they are about another agent, no longer rules out."""
     if step.event:
@@ -298,8 +334,12 @@ def _knower(context: Context, belief: Struct) -> tuple[Term, Guard]:
 
 def ascribed(party: Party) -> Iterator[tuple[Term, Term, Guard]]:
     """Each agent and watched fluent that it knows by the party's beliefs alone, as with `hint causes B[spy] ill`."""
-    buckets = [bucket for (kind, _), bucket in party.point.store.buckets.items() if kind == _ASCRIBED]
-    return ((fact.args[0], fact.args[1], guard) for bucket in buckets for fact, guard in bucket.facts.items())
+    return ((fact.args[0], fact.args[1], guard) for fact, guard in _facts(party.point.store, _ASCRIBED))
+
+
+def _facts(store: Store, name: str) -> Iterator[tuple[Struct, Guard]]:
+    buckets = [bucket for (kind, _), bucket in store.buckets.items() if kind == name]
+    return (entry for bucket in buckets for entry in bucket.facts.items())
 
 
 def first_with_input(roles: Sequence[Problem], who: int, name: str) -> int:

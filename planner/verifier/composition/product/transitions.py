@@ -316,16 +316,16 @@ class Network:
     def _step(self, party: Party, event: Event, serial: Term | None) -> Transition:
         if serial is not None:
             return self._recorded(
-                party.machine, party.machine.step(party.point._replace(serial=serial), party.at, event)
+                party.machine, party.machine.step(party.point._replace(serial=serial), party.at, event), serial
             )
         key = id(party.at), event  # the role keeps its options, so no other gets their `id`
         if key not in self._steps:
-            step = self._recorded(party.machine, party.machine.step(party.point, party.at, event))
+            step = self._recorded(party.machine, party.machine.step(party.point, party.at, event), party.point.serial)
             self._steps[key] = step._replace(point=self._points.setdefault((party.name, step.point.key()), step.point))
         return self._steps[key]
 
-    def _recorded(self, machine: Machine, step: Transition) -> Transition:
-        return step._replace(point=self.flow.recorded(machine.context, step))
+    def _recorded(self, machine: Machine, step: Transition, serial: Term | None = None) -> Transition:
+        return step._replace(point=self.flow.recorded(machine.context, step, serial))
 
     def _party(self, old: Party, point: Point, records: Records) -> Party:
         key = id(point), frozenset(records.items())
