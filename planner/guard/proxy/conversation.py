@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,12 +14,13 @@ import msgspec
 from planner.guard import saved
 from planner.guard.api import WAIT_SECONDS, Call, Confirm, Guard
 from planner.guard.monitor import Decision
-from planner.guard.proxy.journal import ServerJournal
+from planner.guard.proxy.journal import ServerJournal, repeats
 from planner.guard.proxy.schemas import KnownTools
 from planner.runtime.journal.entries import Guarded
 from planner.runtime.journal.store import ConversationLog
 
 SAMPLING = "sampling/createMessage"
+UNDER_WAY = "the same call was already under way, so check its effect before you ask again"
 
 
 @dataclass
@@ -30,9 +31,23 @@ class Settings:
     journal: ServerJournal | None
     report: Callable[[str], None]
     tools: KnownTools = field(init=False)
+    _asked: list[object] = field(init=False, default_factory=list)
 
     def __post_init__(self) -> None:
         self.tools = KnownTools(self.guard._stepper.policy)
+
+    @contextmanager
+    def asking(self, tool: str, arguments: Mapping[str, object]) -> Iterator[bool]:
+        """Says whether this call repeats one that some client has asked for, and that has not ended yet."""
+        call = [tool, arguments]
+        if any(repeats(call, each) for each in self._asked):
+            yield True
+            return
+        self._asked.append(call)
+        try:
+            yield False
+        finally:
+            self._asked.remove(call)
 
 
 class Stopped(Exception):
@@ -90,6 +105,9 @@ class Conversation:
         outcome = Outcome("error", "the call was not made")
         try:
             await self._synced()
+            # Of two processes that write the same call down at once, at least one sees the other's now.
+            if not self.is_observing and self._journal and call and self._journal.is_under_way_elsewhere(call):
+                raise Stopped(UNDER_WAY)
             outcome = Outcome()
             yield outcome
         finally:
@@ -97,15 +115,17 @@ class Conversation:
                 await self._record(decision, call, outcome)
 
     def _doubt(self, call: str) -> str | None:
-        if not (call and self._journal and (conversation := self._journal.doubt_about(call))):
+        if not (call and self._journal):
             return None
-        return f"the same call got no answer in conversation {conversation}, and may have had its effect"
+        if conversation := self._journal.doubt_about(call):
+            return f"the same call got no answer in conversation {conversation}, and may have had its effect"
+        return UNDER_WAY if self._journal.is_under_way_elsewhere(call) else None
 
     async def _decide(self, tool: str, arguments: Mapping[str, object], fault: str | None, call: str) -> Decision:
         # The one call under way may itself be waiting for this sampling, so its result cannot be waited for.
         is_nested = tool == SAMPLING and len(self._monitor.pending) <= 1
         async with self._session._turn_of(tool, arguments, 0 if is_nested or fault else WAIT_SECONDS) as check:
-            fault = fault or self._doubt(call)  # only now, as the call that it has waited for may be the same one
+            fault = fault or self._doubt(call)  # only now, as a doubt may have arisen during the wait
             if fault and not self.is_observing:
                 return Decision(tool, "denied", reason=fault)
             decision = await check()

@@ -1,7 +1,8 @@
 """The proxy's conversations in the journal.
 
 The invariant: a call is on disk before it leaves, and a verdict or a result before the model is shown it. So a call
-with no `result` entry is one that may have had its effect. It is in doubt, in every conversation with that server.
+with no `result` entry is one that may have had its effect. It is under way or in doubt, in every
+conversation with that server.
 """
 
 from __future__ import annotations
@@ -67,6 +68,12 @@ class ServerJournal:
                 return row.id
         return None
 
+    def is_under_way_elsewhere(self, call: str) -> bool:
+        """Whether another process has written this call down, and no result for it."""
+        value, rows = PLAIN_JSON.decode(call), [row for row in self._unfinished() if row.id not in self._live]
+        calls = [each for row in rows for each in unanswered(_read(self._journal, row)[1]).values()]
+        return any(repeats(value, PLAIN_JSON.decode(each)) for each in calls)
+
     def _wind_up_abandoned(self) -> None:
         self._journal.flush()
         left = [row for row in self._unfinished() if row.status == "open" and row.id not in self._live]
@@ -84,6 +91,19 @@ def _may_be_same(one: object, other: object) -> bool:
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(_may_be_same, one, other))
     return one is None or other is None or one == other
+
+
+def repeats(one: object, other: object) -> bool:
+    """Narrower than `_may_be_same`, since parallel calls often set different fields of one record."""
+    return _includes(one, other) or _includes(other, one)
+
+
+def _includes(whole: object, part: object) -> bool:
+    if isinstance(whole, dict) and isinstance(part, dict):
+        return all(_includes(whole.get(name), value) for name, value in part.items())
+    if isinstance(whole, list) and isinstance(part, list):
+        return len(whole) == len(part) and all(map(_includes, whole, part))
+    return part is None or whole == part
 
 
 def unanswered(past: Sequence[Guarded]) -> dict[int, str]:

@@ -22,7 +22,7 @@ from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher, progress_token_from_params
 
 from planner.guard.monitor import Unavailable
-from planner.guard.proxy.conversation import SAMPLING, Conversation, Outcome, Settings, Stopped
+from planner.guard.proxy.conversation import SAMPLING, UNDER_WAY, Conversation, Outcome, Settings, Stopped
 from planner.model.diagnostics import DylogError
 from planner.model.semantics.context import follows_data
 from planner.runtime.services.tool_transport import as_doubles, result_value
@@ -106,7 +106,11 @@ class Relay:
 
     async def _answer(self, context: Context, method: str, params: Object) -> Object:
         if method == "tools/call":
-            return await self._call_tool(context, params)
+            request = types.CallToolRequestParams.model_validate(params, by_name=False)
+            name, arguments = request.name, request.arguments or {}
+            # Before any wait, since the first call may end while its repeat waits for the server or the policy.
+            with self._settings.asking(name, arguments) as is_repeat:
+                return await self._call_tool(context, params, name, arguments, is_repeat)
         if method == "tools/list":
             listed = await self._request(method, params)
             return listed | {"tools": [tool for tool in listed["tools"] if self._is_listed(tool)]}
@@ -144,13 +148,15 @@ class Relay:
 
     # Calls
 
-    async def _call_tool(self, context: Context, params: Object) -> Object:
-        request = types.CallToolRequestParams.model_validate(params, by_name=False)
-        name, arguments, offered = request.name, request.arguments or {}, await self._offered()
+    async def _call_tool(
+        self, context: Context, params: Object, name: str, arguments: Object, is_repeat: bool
+    ) -> Object:
+        offered = await self._offered()
         fault = await self._rounding(context) or self._settings.tools.fault(name, offered.get(name))
         hints = offered.get(name, {}).get("annotations") or {}
         tool = self._conversation.policy.tools.get(name)
         is_repeatable = bool(hints.get("readOnlyHint") or hints.get("idempotentHint") or (tool and tool.is_look_up))
+        fault = fault or (UNDER_WAY if is_repeat and not is_repeatable else None)
         sent: Object = {key: params[key] for key in ("name", "arguments", "_meta") if key in params}
         _in_hand.set((context, offered))
         try:

@@ -99,7 +99,8 @@ async def test_a_call_with_no_result_is_not_sent_again(monkeypatch, end, is_wait
             (first.cancel if end == "cancelled" else over.set)()
         over.set()
         await refund(anyio.CancelScope())
-    assert sent == ["refund"] and ["got no answer" in text for text in answers] == [True] * (1 + is_waiting)
+    assert sent == ["refund"] and "got no answer" in answers[-1]
+    assert ["under way" in text for text in answers[:-1]] == [True] * is_waiting
 
 
 @pytest.mark.anyio
