@@ -66,6 +66,7 @@ class Findings:
     watched: dict[Key, None] = field(default_factory=dict)
     enumerates_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
     widens_loops: bool = False  # see `list_loops`
+    unrolls_short_loops: bool = False  # the roles keep the places of a short loop, so widening it would not end
     overstated: set[Term] = field(default_factory=set)  # the origins that some value may have only by an assumed echo
     bypassed: set[int] = field(default_factory=set)  # the parties whose own record may not show who learns what
     told_outside: set[tuple[int, Term]] = field(default_factory=set)  # a party, and an agent that has no role

@@ -53,6 +53,21 @@ def test_a_range_with_rounds_that_have_no_event_ends_where_its_type_does(items, 
     assert faults(judged(program, SERVER, "terminates before v(a, _, X): X < 6")) == expected
 
 
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        ("never done(v(a, b, 7))", "holds"),
+        ("never done(v(a, b, 6))", "fails"),
+        ("goal count {done(v(a, b, _))} <= 6", "holds"),
+        ("goal count {done(v(a, b, _))} <= 5", "fails"),
+        ("goal done(v(a, b, 4)) implies done(v(a, b, 3))", "holds"),
+    ],
+)
+def test_a_short_range_is_decided_although_its_numbers_are_kept(claim, expected):
+    found = judged("v(user, self, N: 0..6); for X in 1..N do ask(X) end; bye(self, b)", SERVER, claim)
+    assert [each.verdict for each in found] == ["holds"] * 6 + [expected]
+
+
 @pytest.mark.parametrize("field", ["sku", "note"])
 def test_learns_of_an_inputs_items_is_decided_for_every_length(field):
     found = verified(

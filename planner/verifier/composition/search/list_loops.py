@@ -4,11 +4,14 @@ From a loop's second round on, the place that it comes to is replaced by a new s
 it has passed are forgotten. So a state comes to subsume those of later rounds, and the search ends. This only adds
 runs. The real ones are those that keep to `SymbolicProduct.real_places`.
 
+No state subsumes later ones if the roles keep the places. The search then starts again, and unrolls the short loops.
+
 A cycle of the graph may then be one that no run keeps to, since each round leaves fewer items: see `endless_runs`.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, cast
 
@@ -16,13 +19,17 @@ from planner.model.ast.theory import For
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.containers import parts_of, suffixes_in
-from planner.model.logic.formulas import Guard, Sum, Value, at_most, both, equal, negate, symbols
+from planner.model.logic.formulas import Guard, Sum, Value, all_of, at_most, both, equal, negate, symbols
 from planner.model.logic.functions import Selector, calls_in
 from planner.model.logic.places import ONE, all_conjuncts
 from planner.model.logic.terms import Struct, Term, Traced, Unknown
 from planner.model.semantics.unification import number
+from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import Party
 from planner.verifier.composition.symbolic_product import SymbolicProduct
+
+_FEW_ROUNDS = 10
+_KEPT_PLACES = 4  # a state with so many places of one loop is taken to keep them all
 
 Advance = tuple[int | None, ...]
 """How many items a move takes in each loop that its party is in, the outermost first. None if that is not known."""
@@ -77,6 +84,7 @@ class Widening:
         self._product = product
         self._known: dict[tuple[Party, _Left, int], tuple[Party, Guard]] = {}
         self._least: dict[Sum, Sum] = {}  # for each symbol, the first place of its loop that was widened
+        self._short: dict[object, Sum] = {}  # for each symbol of a short loop, where that loop ends
 
     def settled(self, party: Party, can: Callable[[Guard], bool]) -> Party:
         """Without the guards about such a loop that the way here decides. They would grow with each round."""
@@ -95,15 +103,23 @@ class Widening:
         `picked` counts its moves that brought new symbols, so no path has one of these symbols twice.
         """
         left = next((left for left, step in zip(_places(party), taken, strict=False) if step), None)
-        if not (left and self._product.findings.widens_loops):
+        findings = self._product.findings
+        if not (left and findings.widens_loops) or (findings.unrolls_short_loops and self._is_short(left)):
             return None
         if (party, left, picked) not in self._known:
             self._known[party, left, picked] = self._anywhere(party, left)
         return self._known[party, left, picked]
 
+    def _is_short(self, left: _Left) -> bool:
+        """Such a loop ends of itself. With its real places the search ends too, even if the rounds are counted."""
+        most = self._product.most(left.end.plus(left.start, -1))
+        return most is not None and most < _FEW_ROUNDS
+
     def _anywhere(self, party: Party, left: _Left) -> tuple[Party, Guard]:
         place = Sum.of(symbol := self._product.values.symbol("int"))
         self._product.real_places[symbol] = equal(place, left.start)
+        if self._is_short(left):
+            self._short[symbol] = left.end
         earlier = self._least.get(Sum(left.start.terms, 0)) if left.start.constant > 0 else None
         least = left.start if earlier is None else earlier
         if not calls_in([least]) and self._product.real_places.keys().isdisjoint(symbols([least])):
@@ -121,6 +137,8 @@ class Widening:
         low, high = self._product.most(least.times(-1)), self._product.most(left.end)
         if True in threads.values() and low is not None and high is not None:
             self._product.values.bounds[symbol] = -low, high  # so that rounds with no event still come to an end
+            # Steps rely on these, so the state must still say so once the item that ended the loop is forgotten.
+            is_inside = all_of([is_inside, at_most(Sum.of(-low), place), at_most(place, Sum.of(high))])
         return self._product.network.going_on(party, threads), both(at_most(least, place), is_inside)
 
     def remembered(self, given: Sequence[Guard], holes: Sequence[Value]) -> list[Guard]:
@@ -132,4 +150,9 @@ class Widening:
             return {*fixed, *self._product.real_places.keys() & symbols(values)}
 
         held = places([hole for hole in holes if isinstance(hole, Sum)])
+        ends = Counter([self._short[place] for place in held if place in self._short])
+        if max(ends.values(), default=0) >= _KEPT_PLACES:
+            self._product.findings.unrolls_short_loops = True
+            self._product.findings.doubts.clear()  # the next search raises again those that widening did not cause
+            raise RestartSearch
         return [part for guard in given for part in all_conjuncts(guard) if places([part]) <= held]
