@@ -236,6 +236,7 @@ class Composition:
 
         is_complete = search.run(until=lambda: has_fault() or search.is_filling)
         if not is_complete and not has_fault() and search.is_filling:
+            search.widening.unroll_short_loops()
             # The reduction may yet let the reader catch up, unless the queue has become very long.
             is_complete = search.run(_AFTER_GROWTH) or search.run(_AFTER_SLOW_GROWTH, until=is_settled)
             if not is_complete and not endless_runs.growth(search):

@@ -68,6 +68,15 @@ def test_a_short_range_is_decided_although_its_numbers_are_kept(claim, expected)
     assert [each.verdict for each in found] == ["holds"] * 6 + [expected]
 
 
+def test_a_short_range_does_not_fill_a_channel():
+    found = verified(
+        """system s: never done(m(a, b, 4)). message m(From, To, X).
+        agent a. input n: 1..5. query q: do for I in 1..$n do if I >= 4 then m(self, b, 4) else after(1) end end.
+        agent b. r is m(a, self, _); r | rest. query q: do r."""
+    )
+    assert [each.verdict for each in found.properties] == ["holds"] * 6 + ["fails"]
+
+
 @pytest.mark.parametrize("field", ["sku", "note"])
 def test_learns_of_an_inputs_items_is_decided_for_every_length(field):
     found = verified(

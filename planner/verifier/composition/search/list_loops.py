@@ -4,7 +4,8 @@ From a loop's second round on, the place that it comes to is replaced by a new s
 it has passed are forgotten. So a state comes to subsume those of later rounds, and the search ends. This only adds
 runs. The real ones are those that keep to `SymbolicProduct.real_places`.
 
-No state subsumes later ones if the roles keep the places. The search then starts again, and unrolls the short loops.
+No state subsumes later ones if the roles keep the places, or if the rounds fill a channel. The search then starts
+again, and unrolls the short loops.
 
 A cycle of the graph may then be one that no run keeps to, since each round leaves fewer items: see `endless_runs`.
 """
@@ -115,6 +116,13 @@ class Widening:
         most = self._product.most(left.end.plus(left.start, -1))
         return most is not None and most < _FEW_ROUNDS
 
+    def unroll_short_loops(self) -> None:
+        """Starts the search again, if it has widened one."""
+        if self._short:
+            self._product.findings.unrolls_short_loops = True
+            self._product.findings.doubts.clear()  # the next search raises again those that widening did not cause
+            raise RestartSearch
+
     def _anywhere(self, party: Party, left: _Left) -> tuple[Party, Guard]:
         place = Sum.of(symbol := self._product.values.symbol("int"))
         self._product.real_places[symbol] = equal(place, left.start)
@@ -152,7 +160,5 @@ class Widening:
         held = places([hole for hole in holes if isinstance(hole, Sum)])
         ends = Counter([self._short[place] for place in held if place in self._short])
         if max(ends.values(), default=0) >= _KEPT_PLACES:
-            self._product.findings.unrolls_short_loops = True
-            self._product.findings.doubts.clear()  # the next search raises again those that widening did not cause
-            raise RestartSearch
+            self.unroll_short_loops()
         return [part for guard in given for part in all_conjuncts(guard) if places([part]) <= held]

@@ -92,7 +92,7 @@ class StubbornSetSearch:
         self.loops: list[tuple[Node, Move, Node]] = []  # some edges back to a state on the way
         self.is_complete = False
         self._local = LocalTransitions(product, observed)
-        self._widening = list_loops.Widening(product)
+        self.widening = list_loops.Widening(product)
         self._effort = Effort(math.inf, product.budget.check)
         self._filling: list[Filling] = []
         self._longest = 0, (0, 0), first  # the longest queue, its channel, and the last state that has one so long
@@ -237,11 +237,11 @@ class StubbornSetSearch:
             self.product.check_hits(iter(hits), given, lambda: self.history(node, move), self.can)
         if outcome.enqueued and state.kinds and _adds_nothing(state, move, outcome):
             return None
-        party = self._widening.settled(outcome.party, lambda guard: self.can(*given, guard))
+        party = self.widening.settled(outcome.party, lambda guard: self.can(*given, guard))
         picks, picked, advance = step.picks, node.picked, list_loops.advance(state.parties[move.party], party)
-        if advance and (widened := self._widening.widened(party, advance, picked[move.party])):
+        if advance and (widened := self.widening.widened(party, advance, picked[move.party])):
             state, picks = after(state, move, outcome._replace(party=widened[0])), True
-            given = self._widening.remembered([*given, widened[1]], Region(state, (), self.ignored_fluents).holes)
+            given = self.widening.remembered([*given, widened[1]], Region(state, (), self.ignored_fluents).holes)
         else:
             state = after(state, move, outcome if party is outcome.party else outcome._replace(party=party))
         if picks:
