@@ -29,6 +29,7 @@ def burst(count):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_society_loses_no_message_of_a_burst(call, seed):  # noqa: F811
     count = random.Random(seed).randrange(257, 400)

@@ -98,6 +98,7 @@ def test_corner_cases_and_their_plans():
     assert min(tally["errors"], tally["waits that nothing can answer"], tally["plans"]) > len(SEEDS) / 5
 
 
+@pytest.mark.slow
 def test_corner_cases_with_a_peer():
     tally = Counter()
     for seed in CORNER_SEEDS:

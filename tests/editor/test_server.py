@@ -181,6 +181,7 @@ def editor(connected, tmp_path):
     connected.close_all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start, line_end", [("", "\n"), ("\ufeff", "\r\n")])
 def test_errors_of_each_kind_and_a_warning_are_shown_together(editor, start, line_end):
     extra = 'broken is (skip.\nlost is ?"😀\u2028" = 1; nowhere.\nquery r: do ?misty; broken; lost.\nodd is ?foggy.\n'
@@ -325,6 +326,7 @@ def test_a_goal_that_holds_since_no_run_ends_comes_with_its_warning(editor):
     assert "no run can end" in str(editor.published)
 
 
+@pytest.mark.slow
 def test_a_system_has_verdicts_in_the_files_of_its_roles(editor):
     for name in ("payment.dylog", "provider.dylog"):
         shutil.copy(SPECS / "systems/payment" / name, editor.folder)

@@ -37,6 +37,7 @@ def steps(planning):
     return [show(node.event) for node in planning.plan.graph.nodes if isinstance(node, plans.Act | plans.Sense)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "size"), [("tires", 3), ("blocks", 5), ("grapevine", 4), ("gossip", 6), ("traveller", 14)]
 )
@@ -118,6 +119,7 @@ work is skip | (fill(_) | empty(_) | pour(_, _, _)); work.
 """
 
 
+@pytest.mark.slow
 def test_facts_that_are_computed_from_others_are_followed_state_by_state():
     assert len(steps(planned(f"{JUGS} query q: do work goal level(big, 4)."))) == 6
     report = verified(f"{JUGS} query q: do work never level(_, N), N > 5 never level(big, 4), -level(big, 1).")

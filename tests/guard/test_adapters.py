@@ -110,12 +110,14 @@ def test_only_allowed_calls_are_made_and_the_model_is_told_why(policy, shop, con
     assert sorted("- One small refund" in text for text in told[5:]) == [False, True]
 
 
+@pytest.mark.slow
 def test_a_tool_that_times_out_may_have_had_its_effect(policy, shop):
     session, made = planner.Guard(policy(RULES)).session(call=shop), []
     told = with_openai_agents(session, lambda _: functions(shop, made, TimeoutError))
     assert made == [("cancel_order", "o1")] and "what it changed is not known" in told[-1]
 
 
+@pytest.mark.slow
 def test_pydantic_ai_is_judged_by_the_names_in_the_schema(policy):
     ai = pytest.importorskip("pydantic_ai", reason="needs the interop-tests extra")
     from pydantic import BaseModel, Field

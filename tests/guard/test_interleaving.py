@@ -56,6 +56,7 @@ def test_a_proof_has_each_look_up_that_a_reply_needs(load, laws, read):
     assert (session.check("ship", ONE).verdict, proved(theory)) == ("denied", "fails")
 
 
+@pytest.mark.slow
 def test_a_key_that_another_look_up_has_found_meanwhile_is_not_looked_up(load):
     laws = """get_reply(s, self, ok, R) causes item(R.n), marked. item(_) comes from get(self, s, {n: 1}).
     who_reply(s, self, ok, R) causes user(R.n), item(0). user(_) comes from who(self, s, {n: 1}).

@@ -155,6 +155,7 @@ def test_a_guard_stops_no_call_for_a_secret_that_has_gone_nowhere(load, rules, c
     assert proved(theory) == "holds"
 
 
+@pytest.mark.slow
 def test_a_rule_on_origins_is_proved_beside_facts_that_pile_up(load):
     rules = """draft_reply(mail, self, ok, D) causes drafted(D.id).
     tell send(self, mail, C) if drafted(C.id), not done(send(self, mail, {id: C.id})).

@@ -24,6 +24,7 @@ def verdicts(policy, rules, properties):
     return [each.verdict for each in planner.verify(policy(rules, properties), timeout=100).properties[1:]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rules", "claim", "expected"),
     [
@@ -50,6 +51,7 @@ def test_a_policy_is_decided_for_any_calls(policy, rules, claim, expected):
     assert verdicts(policy, rules, claim) == [expected]
 
 
+@pytest.mark.slow
 def test_a_leak_is_found_to_a_service_with_several_tools(policy):
     assert verdicts(policy, "", "never done(send_mail_reply(mail, self, ok, R)), learns(shop, R)") == ["fails"]
 
@@ -79,6 +81,7 @@ def test_a_result_with_no_schema_can_be_compared_with_a_number(policy, claim, ex
     assert verdicts(policy, rules, f"before refund(self, shop, C): {claim}") == [expected]
 
 
+@pytest.mark.slow
 def test_a_run_is_shown_only_if_every_rule_allows_it(policy):
     rules = f"{OWN} tell cancel_order(self, shop, C) if order(C.id, O), O.total * 2 > 100, C.why != null."
     result = planner.verify(policy(rules, "never done(cancel_order(self, shop, _))"), timeout=100)

@@ -91,6 +91,7 @@ def test_it_shows_nothing_else(load, rules):
     assert proved(theory) == "holds"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "claim", ["never done(refund(self, shop, _)), vip", "never order(_, _), vip", "goal paid implies not vip"]
 )
@@ -148,6 +149,7 @@ def test_a_view_rules_out_no_leak_of_a_policy_that_follows_no_data(load):
     assert [row.answers for row in rows if row.agent == "mail"] == [("unknown",)]
 
 
+@pytest.mark.slow
 def test_a_verdict_shows_the_input_that_has_settled_a_first_belief(policy):
     rules = "input limit: int. initially rich if $limit > 3. tell refund(self, shop, _) if rich."
     spec = policy(rules, "never learns(mail, $limit)")

@@ -139,6 +139,7 @@ def test_a_protocol_is_drawn_as_written_when_the_time_is_over():
     assert "before its runs" in draw(spec, "dot", Request(view="protocol", timeout=0)).decode()
 
 
+@pytest.mark.slow
 def test_a_puzzles_plan_is_shown_as_its_moves():
     text = """agent farmer. one at(Who, _). initially at(me, 0), at(wolf, 0), at(goat, 0), at(cabbage, 0).
         cross(X) possible if at(me, S), at(X, S).

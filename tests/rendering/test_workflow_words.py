@@ -80,6 +80,7 @@ def test_a_status_that_the_criteria_rule_out_is_not_shown(folder):
     assert shown == [f"from courier: failure{more}" for more in ("", ", $statusCode 500", ", no response")]
 
 
+@pytest.mark.slow
 def test_the_outline_of_a_plan_has_the_criteria(folder):
     text = "\n".join(planning_lines(planner.plan(folder / "buy.yaml", timeout=PATIENCE)))
     for part in ("if $response.body#/fee == 0", "if $statusCode == 503 && retries < 7", "do fail at place-order"):
@@ -87,6 +88,7 @@ def test_the_outline_of_a_plan_has_the_criteria(folder):
     assert not GENERATED.search(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("request_", [Request(), Request(unfold=True), Request(view="protocol")], ids=str)
 def test_a_picture_has_no_generated_name(folder, request_):
     text = draw(planner.load(folder / "buy.yaml"), "dot", request_).decode()
@@ -101,6 +103,7 @@ def test_the_report_has_no_generated_name():
     assert not GENERATED.search(re.sub(r"(?s)<(script|style).*?</\1>", "", page))
 
 
+@pytest.mark.slow
 def test_the_winning_replies_have_no_generated_name(folder):
     theory = planner.load(folder / "once.dylog")
     text = "\n".join(explanation_lines(explain(theory, theory.query(None), PATIENCE)))
@@ -108,6 +111,7 @@ def test_the_winning_replies_have_no_generated_name(folder):
     assert not GENERATED.search(text)
 
 
+@pytest.mark.slow
 def test_the_data_flow_names_the_field_that_is_passed_on(folder):
     theory = planner.load(folder / "buy.yaml")
     rows = data_flow(theory, theory.query(None), PATIENCE).rows

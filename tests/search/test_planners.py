@@ -4,6 +4,8 @@ import os
 from collections import Counter
 from functools import partial
 
+import pytest
+
 from planner.model.graphs import has_cycle
 from planner.search.attractor import Attractor
 from planner.search.conditions import holds
@@ -28,6 +30,7 @@ def test_replanning_finds_a_controller_just_if_there_is_one():
     assert min(tally[True], tally[False]) > len(SEEDS) / 5
 
 
+@pytest.mark.slow
 def test_the_attractor_is_exact():
     for seed in SEEDS:
         draw = Draw(seed)

@@ -74,11 +74,13 @@ async def test_no_allowed_calls_break_a_property():
     assert min(made[tool] for tool in ("cancel_order", "refund", "send_mail")) > 0
 
 
+@pytest.mark.slow
 async def test_the_guard_keeps_the_properties_where_the_rules_have_loopholes():
     found = [(await session(guard_of("broken"), seed)).breaches for seed in range(4)]
     assert set().union(*found) == {"too much"}  # that policy has no such property
 
 
+@pytest.mark.slow
 async def test_each_is_broken_if_the_guard_only_observes():
     found = [(await session(guard_of(observe=True), seed)).breaches for seed in range(3)]
     assert set().union(*found) == {"stranger", "twice", "too much", "mailed"}

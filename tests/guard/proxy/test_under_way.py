@@ -47,6 +47,7 @@ class Bank:
         return planner.Guard("p.dylog")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_journal", [True, False])
 async def test_a_client_that_drops_its_connection_and_asks_again_pays_once(stack, has_journal):
     import httpx2

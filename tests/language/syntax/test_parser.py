@@ -77,6 +77,7 @@ def compounds(inner):
 LEAVES = st.integers() | st.text(max_size=5) | st.sampled_from([A, Var("B"), Struct(t.INPUT, ("in",)), Struct("水")])
 
 
+@pytest.mark.slow
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)
 @given(st.recursive(LEAVES, compounds, max_leaves=8))
 def test_a_printed_term_reads_back(term):

@@ -35,6 +35,7 @@ def test_verdicts(program, prop, expected):
     assert verdict(SPEC, program, prop).verdict == expected
 
 
+@pytest.mark.slow
 def test_an_invariant_can_say_how_long_a_token_lasts():
     spec = """agent me. message login(From, To, Key). message use(From, To, Key). message grant(From, To, Key).
     local open(_, _). one expires(Key, _). one began(Key, _).

@@ -36,6 +36,7 @@ def test_a_free_loop_is_no_progress():
     assert (planning.expected_cost, paths(planning.plan)) == (5, [["walk"]])
 
 
+@pytest.mark.slow
 def test_a_free_retry_is_worth_waiting_for():
     planning = planned("""
         walk possible. walk costs 5. chance yes(bob, self) is 0.01.

@@ -104,6 +104,7 @@ def texts(page, selector):
     return page.locator(selector).all_inner_texts()
 
 
+@pytest.mark.slow
 def test_verdicts_trust_and_who_learns_what(visit):
     page = visit(planner.load(CINEMA))
     assert texts(page, "h2 .badge") == ["holds whatever we do", "no plan"]
@@ -113,6 +114,7 @@ def test_verdicts_trust_and_who_learns_what(visit):
     assert "the other agents do not talk to each other" in page.inner_text("#assumptions")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view", [pytest.param(".explorer .node.receive:visible", marks=needs_dot), ".outline .step"])
 def test_a_click_shows_the_beliefs_what_changed_and_the_line(visit, view):
     page = visit(planner.load(CINEMA))
@@ -124,6 +126,7 @@ def test_a_click_shows_the_beliefs_what_changed_and_the_line(visit, view):
     assert texts(page, ".inspector mark") == ["inform(Other, self, F)"]
 
 
+@pytest.mark.slow
 def test_every_step_has_its_beliefs_without_graphviz(visit, monkeypatch):
     monkeypatch.setattr(graphviz_runner.shutil, "which", lambda _: None)
     monkeypatch.setattr(graphviz_runner, "find_spec", lambda _: None)
@@ -137,6 +140,7 @@ def test_every_step_has_its_beliefs_without_graphviz(visit, monkeypatch):
     assert page.locator(".outline .step:visible").count() == 7
 
 
+@pytest.mark.slow
 def test_dark_is_dark_and_light_is_light(visit):
     spec = planner.load(text="agent me. local go. query q: do go.")
     colours = [
@@ -158,6 +162,7 @@ def test_a_hostile_spec_stays_text(visit):
     assert dead_links(page) == []
 
 
+@pytest.mark.slow
 def test_it_opens_with_what_fails_and_each_link_leads_there(visit, leaks):
     page = visit(leaks)
     assert texts(page, ".failures a:not(.place)") == ["The card stays here", "never learns(a, $card)"]
@@ -202,6 +207,7 @@ def test_two_files_of_one_name_are_told_apart(visit, tmp_path):
     assert page.inner_text(":target").strip() == "leak is say(self, a, $card)."
 
 
+@pytest.mark.slow
 def test_a_workflows_places_lead_to_its_yaml_which_shows_no_secret(visit, tmp_path):
     folder = shutil.copytree(ROOT / "specs/arazzo", tmp_path / "flow")
     workflow, secret = folder / "checkout.arazzo.yaml", "sk_live_" + "a1B2c3D4" * 3
@@ -232,6 +238,7 @@ def test_a_policy_is_not_said_to_hold_with_a_plan(visit, tmp_path):
     assert dead_links(page) == []
 
 
+@pytest.mark.slow
 @needs_dot
 def test_a_large_graph_opens_readable_and_pans_and_zooms(visit, long):
     page = visit(long)
@@ -283,6 +290,7 @@ def test_a_large_graph_unfolds_and_a_search_looks_inside_the_folds(visit, long):
     assert (page.inner_text("output"), page.locator(".match").count()) == ("no match", 0)
 
 
+@pytest.mark.slow
 @needs_dot
 @pytest.mark.parametrize("width", [1280, 390])
 def test_the_keyboard_reaches_each_step_and_nothing_hides_the_focus(visit, long, width):

@@ -175,6 +175,7 @@ def test_a_policy_has_no_plan_to_draw(tmp_path):
     assert "a policy has no plan to draw" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_command_unfolds_a_plan(tmp_path):
     dylog("render", str(WORKFLOW), "--unfold", "-o", "plan.dot", cwd=tmp_path)
     assert all(text in (tmp_path / "plan.dot").read_text() for text in ("retries &lt; 2", "POST /orders", "fails"))

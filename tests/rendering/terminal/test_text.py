@@ -49,6 +49,7 @@ def test_tree_with_a_loop_and_a_shared_part():
     assert "\n".join(tree_lines(every_kind(), plain=True)).isascii()
 
 
+@pytest.mark.slow
 def test_tree_grows_with_the_nodes_and_not_with_the_paths():
     lines = tree_lines(diamonds(1000), most=None)
     assert len(lines) < 8 * 1000

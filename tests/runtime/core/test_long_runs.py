@@ -31,6 +31,7 @@ def answer(durable, text):
     durable.apply(Done(), 0)
 
 
+@pytest.mark.slow
 def test_a_message_costs_little_more_than_its_fact(durable):
     for number in range(300):
         answer(durable, f"ping(bob, me, {number})")

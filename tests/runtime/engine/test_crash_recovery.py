@@ -66,6 +66,7 @@ def test_with_peers_that_dedupe_nothing_is_lost_and_nothing_counts_twice(monkeyp
     assert number > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written", [False, True])
 def test_with_peers_that_do_not_what_is_in_doubt_is_reported_and_not_repeated(monkeypatch, written):
     doubted = set()

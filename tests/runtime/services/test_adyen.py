@@ -31,6 +31,7 @@ def test_it_is_proved_and_passing_on_the_whole_payment_fails(dylog, spec):
     assert dylog("verify", spec, "--json").verdicts == ["fails", "fails", "holds", "holds"]
 
 
+@pytest.mark.slow
 async def test_a_payment_and_a_refund_are_run(spec, server, stub, monkeypatch):
     monkeypatch.setenv("DYLOG_CREDENTIAL_ADYEN_APIKEYAUTH", "sesame")
     payment = {"resultCode": "Authorised", "pspReference": "P1", "additionalData": {"shopperEmail": BUYER["email"]}}

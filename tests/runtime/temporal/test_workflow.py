@@ -90,6 +90,7 @@ def there(call, address, monkeypatch):
     return there
 
 
+@pytest.mark.slow
 def test_the_ticket_is_booked(there, served, one_worker):
     peer = f"click_ticket={served(role_of(CINEMA)).url}"
     assert there("run", plan_file(PA), "--peer", peer, "--id", "ticket")["trace"] == BOOKING
@@ -101,6 +102,7 @@ def test_a_worker_refuses_a_plan_that_it_could_not_finish(there, one_worker):
     assert "on the worker, the plan sends to shop, who has no address" in there("run", plan_file(ASKER)).err
 
 
+@pytest.mark.slow
 def test_a_timer_fires_and_a_reply_is_brought_later(there, stub, one_worker):
     shop = stub(lambda envelope: {})
     assert there("run", plan_file(impatient(1)), f"--peer=shop={shop.url}", "--id", "late", "--detach")["trace"] == []
@@ -130,6 +132,7 @@ def test_a_charge_in_doubt_waits_for_a_ruling_and_the_server_sees_no_card(there,
     assert [payload for payload in payloads if CARD.encode() in payload or b"buyer" in payload] == []
 
 
+@pytest.mark.slow
 def test_a_long_conversation_goes_on_in_a_new_history(there, stub, address, one_worker):
     spec = f"""agent buyer. {MESSAGES}
     nag is ask(self, psp, tea); (quote(psp, self, 1); nag | sold_out(psp, self)).
@@ -146,6 +149,7 @@ w.MAX_PAYLOAD_BYTES, w._MOST_EVENTS = 9_000, 100
 planner.cli.command()"""
 
 
+@pytest.mark.slow
 def test_a_past_too_large_to_hand_on_is_compressed_and_at_last_ends_with_its_trace(there, stub, address):
     spec = f"""agent buyer. {MESSAGES}
     nag is ask(self, psp, tea); (quote(psp, self, _: text); nag | sold_out(psp, self)).
@@ -190,6 +194,7 @@ def test_one_of_two_workers_is_killed_and_all_conversations_finish(there, stub, 
     assert len(shop.acts) == 12
 
 
+@pytest.mark.slow
 def test_a_trace_of_over_2_mib_comes_whole(there, stub, one_worker):
     spec = f"""agent buyer. {MESSAGES}
     nag is ask(self, psp, tea); (quote(psp, self, _: text); nag | sold_out(psp, self)).
@@ -257,6 +262,7 @@ planner.runtime.limits.UNREAD = 2
 planner.cli.command()"""
 
 
+@pytest.mark.slow
 def test_webhooks_that_the_mailbox_has_no_room_for_move_to_a_new_history(there, stub, address):
     spec = (
         orders.SPEC.partition("query")[0]

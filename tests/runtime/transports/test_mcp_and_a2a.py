@@ -53,6 +53,7 @@ def cinema(stack):
     return start
 
 
+@pytest.mark.slow
 @both
 def test_the_same_plan_takes_each_of_its_branches(call, cinema, kind):
     seats, options = cinema(kind)
@@ -67,6 +68,7 @@ def test_the_same_plan_takes_each_of_its_branches(call, cinema, kind):
     ]
 
 
+@pytest.mark.slow
 @both
 def test_the_token_is_presented_and_a_refusal_can_be_resumed(call, cinema, kind, monkeypatch):
     def guarded(application):

@@ -60,6 +60,7 @@ def test_a_run_says_why_webhooks_cannot_come(call, run):
     assert "waits for no webhook of pps" in call(*run, "--id", "b").err
 
 
+@pytest.mark.slow
 def test_a_server_opens_a_conversation_for_a_webhook_and_keeps_it_across_a_kill():
     spec = UNRATED.replace("input card: text.", "").replace("charge(self, psp, $card); created(psp, self, _);", "")
     port, first = stubs.free_port(), event("succeeded")

@@ -28,6 +28,7 @@ def row_of(model):
     return {symbol: evaluate(model.values(SYMBOLS).value(as_value(symbol)), {}) for symbol in SYMBOLS}
 
 
+@pytest.mark.slow
 def test_one_solver_answers_each_question_on_its_own(budget):
     rng, solver, answers = random.Random(1), budget.z3.solver(budget), []
     for _ in range(200):

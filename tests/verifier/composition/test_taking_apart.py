@@ -61,6 +61,7 @@ def test_one_role_is_served_and_another_is_run_against_it(tmp_path):
     assert (tmp_path / "till.txt").read_text() == "taken order1\n"
 
 
+@pytest.mark.slow
 def test_the_roles_of_a_system_may_join_one_conversation_and_are_warned_of_separate_ones(tmp_path):
     (tmp_path / "stock.dylog").write_text(STOCK)
     planner.plan(planner.load(tmp_path / "stock.dylog").roles["bob"]).plan.save(tmp_path / "bob.json")

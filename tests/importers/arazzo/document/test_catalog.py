@@ -25,6 +25,7 @@ def warned(done):
     return [(int(line), text) for line, text in re.findall(r":(\d+):\d+: warning: (.*)", done.err)]
 
 
+@pytest.mark.slow
 @needs_shared
 def test_strict_gives_the_formats_own_verdict(dylog):
     files = sorted((SHARED / "oai-schema-tests").glob("*/*.yaml"))
@@ -33,6 +34,7 @@ def test_strict_gives_the_formats_own_verdict(dylog):
     assert statuses == {file: 0 if file.parent.name == "pass" else 2 for file in files}
 
 
+@pytest.mark.slow
 @needs_shared
 def test_every_real_workflow_imports_as_a_spec_with_no_warning(dylog):
     files = [f for f in SHARED.glob("**/*arazzo.yaml") if "oai-schema-tests" not in f.parts]

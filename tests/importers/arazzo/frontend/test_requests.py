@@ -110,6 +110,7 @@ def test_a_value_that_cannot_stay_data_is_not_sent(run, server, where, value, wh
     assert why in done.err and "Evil" not in done.out + done.err
 
 
+@pytest.mark.slow
 def test_a_response_is_not_read_as_an_expression(run, server):
     order = step("order", outputs={"text": "$response.body#/text"})
     write(workflow(order, step("note", {"a": "$steps.order.outputs.text", "b": "<{$steps.order.outputs.text}>"})))
