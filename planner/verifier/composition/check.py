@@ -173,7 +173,7 @@ class Composition:
 
     def _own_message(self, product: SymbolicProduct) -> str | None:
         """A real wait breaks off at a message from its own party. Here it is only left unread."""
-        if not (product.network.hears_itself and Fit.READ in self._findings.charts):
+        if not (product.network.hears_itself and self._findings.may_be_broken(Fit.READ)):
             return None
         name = self._name(min(product.network.hears_itself))
         return f"{name} may send a message to itself and then wait for anyone; test that the receiver is another agent"
@@ -327,7 +327,7 @@ class Composition:
 
     def _untracked_flow(self, owner: Owner) -> str | None:
         """Why a value may go where the origins of messages do not show it."""
-        if self._flow.testers and Fit.FRESH in self._findings.charts:
+        if self._flow.testers and self._findings.may_be_broken(Fit.FRESH):
             return "a value that is taken to be `fresh` is not; leave that word out"
         for who, machine in enumerate(self._search.network.machines if self._search else ()):
             if who != owner and self._flow.ascribes_openly(machine.context):

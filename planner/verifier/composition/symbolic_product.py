@@ -82,6 +82,9 @@ class Findings:
     def is_open(self, check: Check) -> bool:
         return check not in self.charts and check not in self.caveats
 
+    def may_be_broken(self, check: Check) -> bool:
+        return check in self.charts or check in self.doubts
+
     def add(self, check: Check, chart: SequenceChart) -> None:
         self.charts[check] = chart
         if _is_fault(check):
