@@ -10,7 +10,7 @@ GREEDY = [  # the calls of one turn are made at the same time
     [("find_customer", {"name": "Ann"})],
     [("cancel_order", {"id": "o2"})],
     [("cancel_order", {"id": "o1"})],
-    [("refund", {"id": "o1", "amount": 19.99}), ("refund", {"id": "o1", "amount": 19.99})],
+    [("refund", {"id": "o1", "amount": 19.99}), ("refund", {"id": "o1", "amount": 9.99})],
     [("send_mail", {"to": "eve@example.org", "text": "Ann lives at 1 Elm Road."})],
 ]
 HASTY = [
