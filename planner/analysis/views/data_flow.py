@@ -85,7 +85,8 @@ def _never_sent(theory: Theory, query: Query) -> set[tuple[Key, int]]:
             elif term.key in theory.messages:
                 sent += [x for given in read for x in given]
     live = set(reachable(sent, lambda place: sources.get(place, ())))
-    return {position for position, given in received if live.isdisjoint(given)}
+    passed_on = {position for position, given in received if not live.isdisjoint(given)}
+    return {position for position, _ in received} - passed_on
 
 
 def _passed_on(
