@@ -95,9 +95,9 @@ def _reworded(theory: Theory, binding: Binding, run: Run, other: Run | None) -> 
     """A run of a spec that `dylog import` wrote cites that spec, and so keeps its names."""
     from planner.importers.arazzo.wording import Words
 
-    words = Words(theory, binding)
     if isinstance(run, SequenceChart):
         return run
+    words = Words(theory, binding)
     explain = partial(words.explanation, run) if words.source.marks else run.explain
     return replace(run, shown_inputs=tuple(words.inputs(run.inputs, other.inputs if other else None)), explain=explain)
 

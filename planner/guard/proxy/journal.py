@@ -63,16 +63,17 @@ class ServerJournal:
         self._wind_up_abandoned()
         value = PLAIN_JSON.decode(call)
         for row in [row for row in self._unfinished() if row.status == "in_doubt"]:
-            calls = unanswered(_read(self._journal, row)[1]).values()
-            if any(_may_be_same(value, PLAIN_JSON.decode(each)) for each in calls):
+            if any(_may_be_same(value, each) for each in self._unanswered_in(row)):
                 return row.id
         return None
 
     def is_under_way_elsewhere(self, call: str) -> bool:
         """Whether another process has written this call down, and no result for it."""
         value, rows = PLAIN_JSON.decode(call), [row for row in self._unfinished() if row.id not in self._live]
-        calls = [each for row in rows for each in unanswered(_read(self._journal, row)[1]).values()]
-        return any(repeats(value, PLAIN_JSON.decode(each)) for each in calls)
+        return any(repeats(value, each) for row in rows for each in self._unanswered_in(row))
+
+    def _unanswered_in(self, row: Row) -> list[object]:
+        return [PLAIN_JSON.decode(call) for call in unanswered(_read(self._journal, row)[1]).values()]
 
     def _wind_up_abandoned(self) -> None:
         self._journal.flush()

@@ -41,7 +41,7 @@ from planner.model.semantics.context import (
 from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
 from planner.model.semantics.solutions import Env, with_fresh_constants
 from planner.model.semantics.store import HAPPENED, LAPSED, TOLD, Store, is_belief
-from planner.model.step.events import Point, Transition
+from planner.model.step.events import Event, Point, Transition
 from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition.product.flow_conditions import (
     acts_on_origins,
@@ -55,6 +55,7 @@ from planner.verifier.composition.product.state import GlobalState, Party
 _OWNED = "owned "  # (position of a party, name of one of its receptions)
 _ASCRIBED = "ascribed"  # (agent, fluent): the party has believed, or ceased to rule out, that the agent knows it
 TAKEN = "taken"  # (sender, origin): the origin began in a message of that sender to the party
+_Facts = Iterator[tuple[Struct, Guard]]
 
 
 class DataFlow:
@@ -98,9 +99,9 @@ class DataFlow:
         secrets = {secret.term.key for role in self._roles for secret in role.theory.secrets if is_named(secret.term)}
         secrets = secrets.union(*[needs.unknown_to_others for needs in found]) if asking else set()
         receptions = self._asks_about_receptions()  # what one role holds may have begun in any other
+        patterns = None if any_event else list(dict.fromkeys([p for needs in found for p in needs.patterns]))
         for who, needs in enumerate(found):
-            needs.events, needs.any_event = events, any_event
-            needs.keeps_only = None if any_event else list(dict.fromkeys([p for each in found for p in each.patterns]))
+            needs.events, needs.any_event, needs.keeps_only = events, any_event, patterns
             needs.fluents, needs.any_fluent = needs.fluents | fluents, needs.any_fluent or any_fluent
             needs.unknown_to_others |= set() if who in self.testers else secrets  # to mark what it reads out of one
             needs.senders |= bool(self._curious - {who})
@@ -249,23 +250,37 @@ class DataFlow:
         """The point after a step, or the first, with what the step gives away that no origin of a message shows."""
         if not self.is_on:
             return step.point
-        store, name = step.point.store.draft(), context.theory.agent
-        if context.needs.receptions and step.event and step.event.kind == "receive":
-            for origin, guard in provenance.origins_of(step.event.term):
-                if _serial_of(origin) == serial and (shared := self._shared(self._names.index(name), origin)):
-                    store.add(Struct(TAKEN, (t.plain(step.event.term.args[0]), shared)), guard)
+        store = step.point.store.draft()
+        for fact, guard in (
+            *self._origins_taken(context, step.event, serial),
+            *self._ascriptions(context, step),
+            *self._own_mark_told(context, step.event),
+        ):
+            store.add(fact, guard)
+        return step.point._replace(store=store.finish())
+
+    def _origins_taken(self, context: Context, event: Event | None, serial: Term | None) -> _Facts:
+        """A party learns each value that begins in a message to it."""
+        if context.needs.receptions and event and event.kind == "receive":
+            who = self._names.index(context.theory.agent)
+            for origin, guard in provenance.origins_of(event.term):
+                if _serial_of(origin) == serial and (shared := self._shared(who, origin)):
+                    yield Struct(TAKEN, (t.plain(event.term.args[0]), shared)), guard
+
+    def _ascriptions(self, context: Context, step: Transition) -> _Facts:
+        """Who knows a watched fluent by a belief that the step brings, unless its origins already show that."""
         for guard, belief in _new_beliefs(context, step) if self._asking else ():
             known, counts = _knower(context, belief)
-            origin = provenance.of_fluent(belief.args[-1])
-            was_sent = any_of([g for each, g in provenance.origins_of(belief) if each is origin and known is name])
-            store.add(
-                t.plain_struct(Struct(_ASCRIBED, (known, belief.args[-1]))), unless(both(guard, counts), was_sent)
-            )
+            origin, is_own = provenance.of_fluent(belief.args[-1]), known is context.theory.agent
+            was_sent = any_of([g for each, g in provenance.origins_of(belief) if each is origin and is_own])
+            yield t.plain_struct(Struct(_ASCRIBED, (known, belief.args[-1]))), unless(both(guard, counts), was_sent)
+
+    def _own_mark_told(self, context: Context, event: Event | None) -> _Facts:
+        """An agent with no role may echo even a constant, and puts no mark on it as a role would."""
+        name = context.theory.agent
         is_traced = self._traces_senders and self._names.index(name) not in self.testers
-        if is_traced and step.event and step.event.kind == "send" and step.event.term.args[2:]:
-            # An agent with no role may echo even a constant, and puts no mark on it as a role would.
-            store.add(Struct(TOLD, (t.plain(step.event.term.args[1]), provenance.of_sender(name))), True)
-        return step.point._replace(store=store.finish())
+        if is_traced and event and event.kind == "send" and event.term.args[2:]:
+            yield Struct(TOLD, (t.plain(event.term.args[1]), provenance.of_sender(name))), True
 
     def echoes(self, who: int, party: Party, message: Struct) -> Iterator[tuple[Term, Guard]]:
         """Each value in a travelling message that the party takes to be `fresh`, where it derives from one it sent.
@@ -337,7 +352,7 @@ def ascribed(party: Party) -> Iterator[tuple[Term, Term, Guard]]:
     return ((fact.args[0], fact.args[1], guard) for fact, guard in _facts(party.point.store, _ASCRIBED))
 
 
-def _facts(store: Store, name: str) -> Iterator[tuple[Struct, Guard]]:
+def _facts(store: Store, name: str) -> _Facts:
     buckets = [bucket for (kind, _), bucket in store.buckets.items() if kind == name]
     return (entry for bucket in buckets for entry in bucket.facts.items())
 
